@@ -1,0 +1,1 @@
+"""Haulway moves pallets through plants of several buildings and floors."""

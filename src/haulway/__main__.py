@@ -1,0 +1,3 @@
+from haulway.cli.main import main
+
+main()

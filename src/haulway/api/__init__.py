@@ -1,0 +1,1 @@
+"""HTTP, gRPC, and the access gateway that both use."""

@@ -1,0 +1,1 @@
+"""The devices of a work cell, each behind the safety gate."""

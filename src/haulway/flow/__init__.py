@@ -1,0 +1,1 @@
+"""Which carrier takes which pallet, and when."""

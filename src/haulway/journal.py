@@ -1,0 +1,115 @@
+"""The port through which every part keeps what must survive a restart.
+
+Rules:
+- Writing never waits. All that is written in one turn of the loop is committed together or not at all.
+- A record is encoded when its commit starts, so writing it again and again until then costs nothing.
+- A decision is committed before its command leaves: write, then send from `after_commit`.
+- While the store cannot be written, nothing is dropped and no callback runs, so no new command leaves.
+"""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
+
+import msgspec
+
+Record = TypeVar("Record")
+
+
+class Event(msgspec.Struct, frozen=True):
+    """News for the warehouse system. Events with one `subject` are delivered in order."""
+
+    kind: str  # such as "task.done" or "alarm.raised"
+    subject: str  # a task id or an alarm id
+    at_unix_s: float
+    body: dict[str, Any]
+
+
+class Journal(Protocol):
+    @property
+    def writable(self) -> bool: ...
+
+    def load(self, kind: str, shape: type[Record]) -> dict[str, Record]:
+        """The records of one kind, by key, as they were when this process started."""
+
+    def put(self, kind: str, key: str, record: object) -> None: ...
+
+    def drop(self, kind: str, key: str) -> None: ...
+
+    def announce(self, event: Event) -> None:
+        """Adds to the outbox, in the same transaction as the records."""
+
+    def after_commit(self, callback: Callable[[], object]) -> None:
+        """Calls back on the loop, in order, once all that was written so far is durable."""
+
+
+async def committed(journal: Journal) -> None:
+    """Returns once all that was written so far is durable. The caller bounds the wait."""
+    done = asyncio.Event()
+    journal.after_commit(done.set)
+    await done.wait()
+
+
+Disk = dict[str, dict[str, bytes]]
+_DROPPED = object()
+
+
+class MemoryJournal:
+    """A journal whose disk is a dict. A second one over the same disk sees what a restart would see."""
+
+    def __init__(self, disk: Disk | None = None, deliver: Callable[[Event], object] | None = None) -> None:
+        self.disk: Disk = {} if disk is None else disk
+        self._deliver = deliver
+        self._records: dict[tuple[str, str], object] = {}
+        self._events: list[Event] = []
+        self._callbacks: list[Callable[[], object]] = []
+        self._due = False
+        self._writable = True
+
+    @property
+    def writable(self) -> bool:
+        return self._writable
+
+    def set_writable(self, writable: bool) -> None:
+        self._writable = writable
+        self._commit_soon()
+
+    def load(self, kind: str, shape: type[Record]) -> dict[str, Record]:
+        return {key: msgspec.json.decode(data, type=shape) for key, data in self.disk.get(kind, {}).items()}
+
+    def put(self, kind: str, key: str, record: object) -> None:
+        self._records[kind, key] = record
+        self._commit_soon()
+
+    def drop(self, kind: str, key: str) -> None:
+        self.put(kind, key, _DROPPED)
+
+    def announce(self, event: Event) -> None:
+        self._events.append(event)
+        self._commit_soon()
+
+    def after_commit(self, callback: Callable[[], object]) -> None:
+        self._callbacks.append(callback)
+        self._commit_soon()
+
+    def _commit_soon(self) -> None:
+        if not self._due:
+            self._due = True
+            asyncio.get_running_loop().call_soon(self.commit)
+
+    def commit(self) -> None:
+        self._due = False
+        if not self._writable:
+            return
+        records, events, callbacks = self._records, self._events, self._callbacks
+        self._records, self._events, self._callbacks = {}, [], []
+        for (kind, key), record in records.items():
+            if record is _DROPPED:
+                self.disk.get(kind, {}).pop(key, None)
+            else:
+                self.disk.setdefault(kind, {})[key] = msgspec.json.encode(record)
+        if self._deliver:
+            for event in events:
+                self._deliver(event)
+        for callback in callbacks:
+            callback()

@@ -1,0 +1,1 @@
+"""The gate that every command to a device passes."""

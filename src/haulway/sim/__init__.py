@@ -1,0 +1,1 @@
+"""A plant without hardware: clock, physics, faults and checks."""

@@ -1,0 +1,88 @@
+"""Event loops whose clocks are not the wall's. Logic reads time only from its loop, so it runs on any."""
+
+import asyncio
+import selectors
+import time
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+
+class StandstillError(RuntimeError):
+    """Everything waits, and no timer is left that could end the wait."""
+
+
+class _Jump(selectors.SelectSelector):
+    now_s = 0.0
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        if timeout is None:
+            raise StandstillError(f"nothing is left to happen at t={self.now_s:.1f} s")
+        self.now_s += timeout
+        return []
+
+
+class VirtualLoop(asyncio.SelectorEventLoop):
+    """Starts at 0 and jumps to the next timer. It serves no socket and no thread, so a run replays."""
+
+    def __init__(self) -> None:
+        self._jump = _Jump()
+        super().__init__(self._jump)
+        # A timer is due within this much. The default nanosecond is lost in a float after some months.
+        self._clock_resolution = 1e-6
+
+    def time(self) -> float:
+        return self._jump.now_s
+
+
+class _Hurry(selectors.DefaultSelector):
+    speed = 1.0
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        return super().select(None if timeout is None else timeout / self.speed)
+
+
+class FastLoop(asyncio.SelectorEventLoop):
+    """A real loop whose clock runs `speed` times faster than the wall's."""
+
+    def __init__(self, speed: float) -> None:
+        selector = _Hurry()
+        selector.speed = self.speed = speed
+        self._start_s = time.monotonic()
+        super().__init__(selector)
+
+    def time(self) -> float:
+        return self._start_s + (time.monotonic() - self._start_s) * self.speed
+
+
+def loop_speed() -> float:
+    """Loop seconds per wall second. A network is no faster under a fast clock: scale its limits by this."""
+    loop = asyncio.get_running_loop()
+    return loop.speed if isinstance(loop, FastLoop) else 1.0
+
+
+def run_virtual(main: Coroutine[Any, Any, Result]) -> Result:
+    """Runs on a virtual clock. An exception in any callback or task ends the run, as a check should."""
+    crashes: list[BaseException] = []
+
+    def crash(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        crashes.append(context.get("exception") or RuntimeError(context["message"]))
+        if len(crashes) == 1:
+            loop.stop()
+
+    with asyncio.Runner(loop_factory=VirtualLoop) as runner:
+        runner.get_loop().set_exception_handler(crash)
+        try:
+            result = runner.run(main)
+        except RuntimeError:
+            if not crashes:
+                raise
+    if crashes:
+        raise crashes[0]
+    return result
+
+
+def run_at_speed(main: Coroutine[Any, Any, Result], speed: float) -> Result:
+    with asyncio.Runner(loop_factory=None if speed == 1 else lambda: FastLoop(speed)) as runner:
+        return runner.run(main)

@@ -1,0 +1,1 @@
+"""What a plant consists of, and the files that describe it."""

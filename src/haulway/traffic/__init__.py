@@ -1,0 +1,1 @@
+"""Which vehicle drives where, and when."""
