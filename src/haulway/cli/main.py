@@ -14,7 +14,11 @@ INTERRUPTED = 130
 
 
 def build_app() -> App:
-    app = App(name="haulway", help="Moves pallets through plants of several buildings and floors.")
+    app = App(
+        name="haulway",
+        help="Moves pallets through plants of several buildings and floors.",
+        suppress_keyboard_interrupt=False,
+    )
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
     return app
@@ -23,7 +27,7 @@ def build_app() -> App:
 def main() -> None:
     """A command that returns a number exits with it."""
     try:
-        build_app()(exit_on_error=False, suppress_keyboard_interrupt=False)
+        build_app()(exit_on_error=False)
     except CycloptsError:
         sys.exit(BAD_INPUT)  # Cyclopts has printed the cause.
     except InputError as error:
