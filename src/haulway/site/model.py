@@ -1,0 +1,139 @@
+"""A site with every name resolved: what the rest of Haulway knows about a plant. It never changes.
+
+Every mapping and tuple is in file order, so that a simulation replays exactly. Stations, vehicles, fleets,
+lifts, conveyors, doors and cells share one space of names.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from haulway.site.roadmap import Action, Edge, EdgeUse, Node, NodeUse, Roadmap
+from haulway.site.sections import (
+    Battery,
+    Cell,
+    Conveyor,
+    Fleet,
+    FloorPlan,
+    FlowSettings,
+    Lift,
+    Sensing,
+    Vehicle,
+    VendorFleet,
+    Via,
+)
+
+__all__ = [
+    "Action",
+    "Area",
+    "Battery",
+    "Cell",
+    "Conveyor",
+    "Door",
+    "Edge",
+    "EdgeUse",
+    "Fleet",
+    "FloorPlan",
+    "FlowSettings",
+    "Lift",
+    "Node",
+    "NodeUse",
+    "Roadmap",
+    "Sensing",
+    "Site",
+    "Station",
+    "Vehicle",
+    "VendorFleet",
+    "Via",
+    "matches",
+]
+
+
+def matches(name: str, globs: Iterable[str]) -> bool:
+    return any(name == glob or fnmatchcase(name, glob) for glob in globs)
+
+
+class Station(msgspec.Struct, frozen=True, kw_only=True):
+    """A place for one pallet."""
+
+    name: str
+    nodes: tuple[str, ...] = ()  # a vehicle handles the pallet from any one of them
+    map: str | None = None
+    x: float | None = None
+    y: float | None = None
+    height_m: float | None = None
+    buffer: bool = False
+    reject: bool = False
+    sensing: Sensing = "reader"  # what is fitted; a server without any PLC treats all as "none"
+    carriers: tuple[str, ...] = ()  # the fleets, lifts and conveyors that reach it
+    landing: bool = False  # a lift or a conveyor reaches it
+    simulated: bool = False
+
+    @property
+    def handover(self) -> bool:
+        return len(self.carriers) > 1
+
+
+class Area(msgspec.Struct, frozen=True, kw_only=True):
+    """It holds the dock nodes of its stations, and the stations of its nodes."""
+
+    name: str
+    nodes: tuple[str, ...] = ()
+    stations: tuple[str, ...] = ()
+    devices: tuple[str, ...] = ()  # those named, and the lifts, conveyors, doors, cells, vendor fleets in it
+
+
+class Door(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    edges: tuple[str, ...]
+    open_s: float = 5
+    simulated: bool = False
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Site:
+    name: str
+    path: Path  # of the site file
+    roadmap: Roadmap
+    stations: Mapping[str, Station]
+    fleets: Mapping[str, Fleet]  # those that drive on the roadmap
+    vendor_fleets: Mapping[str, VendorFleet]
+    lifts: Mapping[str, Lift]
+    conveyors: Mapping[str, Conveyor]
+    vias: tuple[Via, ...]
+    parking: Mapping[str, tuple[str, ...]]  # for every fleet, its nodes
+    chargers: Mapping[str, tuple[str, ...]]  # for every fleet, its nodes
+    areas: Mapping[str, Area]
+    doors: Mapping[str, Door]
+    floor_plans: Mapping[str, FloorPlan]  # by map
+    cells: Mapping[str, Cell]
+    flow: FlowSettings
+
+    @cached_property
+    def vehicles(self) -> Mapping[str, Vehicle]:
+        """By serial. Each has a `start` and a `start_deg`, unless the roadmap has no room left for it."""
+        return {vehicle.serial: vehicle for fleet in self.fleets.values() for vehicle in fleet.vehicles}
+
+    @cached_property
+    def fleet_of(self) -> Mapping[str, Fleet]:
+        return {vehicle.serial: fleet for fleet in self.fleets.values() for vehicle in fleet.vehicles}
+
+    @cached_property
+    def maps(self) -> tuple[str, ...]:
+        placed = (station.map for station in self.stations.values() if station.map is not None)
+        return tuple(dict.fromkeys([*(node.map for node in self.roadmap.nodes.values()), *placed]))
+
+    def docks(self, fleet: str, station: str) -> tuple[str, ...]:
+        """The nodes from which this fleet handles the station's pallet."""
+        return tuple(node for node in self.stations[station].nodes if fleet in self.roadmap.nodes[node].uses)
+
+    def compulsory_stops(self, source: str, destination: str) -> tuple[str, ...]:
+        return tuple(
+            via.station
+            for via in self.vias
+            if matches(source, via.source) and matches(destination, via.destination)
+        )
