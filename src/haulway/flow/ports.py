@@ -44,14 +44,18 @@ class Carrier(Protocol):
 
         A vehicle or lift acts on the first; the rest are a forecast. A conveyor acts on its first pick and
         its first drop. A carrier that takes whole legs gets pairs, a pick and its drop, and starts a pair
-        when both are GO. An errand at GO stays in the list until it is reported on or recalled.
+        when both are GO. An errand at GO stays in the list until it is reported on or recalled, or a person
+        has said where the pallet is: then the driver must see to it that it is never carried out.
         """
 
     def recall(self, command_id: str) -> bool:
         """Takes back an errand at GO. True only if the hardware can no longer carry it out."""
 
-    def reach_s(self, station: str) -> float:
-        """Seconds until it could begin handling at `station`, from where it is now; inf if it cannot."""
+    def bound_for(self) -> tuple[str, float] | None:
+        """The last place that it is committed to reach, and when it gets or got there on the loop's clock.
+
+        For a vehicle that is the node at the end of its base, for a lift a landing. Others return None.
+        """
 
 
 @dataclass(frozen=True, slots=True)
