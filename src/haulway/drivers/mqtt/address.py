@@ -1,0 +1,72 @@
+"""A broker's URL: `mqtt[s]://[user[:password]@]host[:port][?ca=FILE&cert=FILE&key=FILE&password_file=FILE]`.
+
+`mqtts` always checks the broker's certificate and name, against `ca` or else the system's authorities.
+No message repeats the URL, since it may hold a password.
+"""
+
+import ipaddress
+import ssl
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from haulway.errors import InputError
+
+DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
+TLS_OPTIONS = ("ca", "cert", "key")
+OPTIONS = (*TLS_OPTIONS, "password_file")
+
+
+@dataclass(frozen=True)
+class BrokerAddress:
+    host: str
+    port: int
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    tls: ssl.SSLContext | None = field(default=None, repr=False)
+
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{'mqtts' if self.tls else 'mqtt'}://{host}:{self.port}"
+
+    @property
+    def on_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+
+def parse_broker_url(url: str) -> BrokerAddress:
+    try:
+        parts = urlsplit(url.strip())
+        port = parts.port
+    except ValueError:
+        raise InputError(
+            "broker URL: the host or port is malformed (in a password, write / ? # @ as %2F %3F %23 %40)"
+        ) from None
+    if parts.scheme not in DEFAULT_PORTS or not parts.hostname or parts.path not in ("", "/"):
+        raise InputError("broker URL: expected mqtt://HOST[:PORT] or mqtts://HOST[:PORT]")
+    options = dict(parse_qsl(parts.query, keep_blank_values=True))
+    for name in options:
+        if name not in OPTIONS:
+            raise InputError(f"broker URL: unknown option {name!r}; the options are {', '.join(OPTIONS)}")
+        if name in TLS_OPTIONS and parts.scheme == "mqtt":
+            raise InputError(f"broker URL: {name} needs mqtts://, or the link would not be encrypted")
+        if not Path(options[name]).is_file():
+            raise InputError(f"broker URL: {name}: there is no file {options[name]!r}")
+    if "key" in options and "cert" not in options:
+        raise InputError("broker URL: key needs cert")
+    password = unquote(parts.password) if parts.password else None
+    try:
+        if "password_file" in options:
+            password = Path(options["password_file"]).read_text(encoding="utf-8-sig").rstrip("\r\n")
+        tls = ssl.create_default_context(cafile=options.get("ca")) if parts.scheme == "mqtts" else None
+        if tls and "cert" in options:
+            tls.load_cert_chain(options["cert"], options.get("key"))
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"broker URL: cannot use {', '.join(options.values())}: {error}") from None
+    if password and not parts.username:
+        raise InputError("broker URL: a password needs a user name, as in mqtts://USER@HOST")
+    username = unquote(parts.username) if parts.username else None
+    return BrokerAddress(parts.hostname, port or DEFAULT_PORTS[parts.scheme], username, password, tls)
