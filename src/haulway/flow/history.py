@@ -1,6 +1,6 @@
 """What the store can tell of the past: the event feed, and figures about ended tasks.
 
-Both refuse with `store_unavailable` while the database cannot be read.
+Both refuse with `STORE_UNAVAILABLE` while the database cannot be read.
 """
 
 from typing import Any, Protocol
@@ -47,8 +47,8 @@ class Past(Protocol):
         """Events after a cursor, oldest first; if there are none, waits up to `wait_s` for one.
 
         With no cursor it starts at the oldest event kept, and with "latest" at the next one to come.
-        Refuses with `bad_cursor`, or with `cursor_expired` if events after it are no longer kept.
+        Refuses with `BAD_CURSOR`, or with `CURSOR_EXPIRED` if events after it are no longer kept.
         """
 
     async def figures(self, since_unix_s: float, until_unix_s: float, period_s: float = 3600) -> Figures:
-        """Refuses with `bad_span` unless the span is 1 to 10,000 periods long."""
+        """Refuses with `BAD_SPAN` unless the span is 1 to 10,000 periods long."""

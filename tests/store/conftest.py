@@ -1,0 +1,1 @@
+from tests.store.databases import database, postgresql  # noqa: F401
