@@ -4,14 +4,18 @@ Every mapping and tuple is in file order, so that a simulation replays exactly. 
 lifts, conveyors, doors and cells share one space of names.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
+from haulway.site.access import Access
+from haulway.site.names import matches
+from haulway.site.plc import Plc, SignalSettings, StopInput
+from haulway.site.problems import Problem
 from haulway.site.roadmap import Action, Edge, EdgeUse, Node, NodeUse, Roadmap
 from haulway.site.sections import (
     Battery,
@@ -26,6 +30,10 @@ from haulway.site.sections import (
     VendorFleet,
     Via,
 )
+from haulway.site.webhooks import History, Webhook
+
+if TYPE_CHECKING:
+    from haulway.site.times import DrivingTimes
 
 __all__ = [
     "Action",
@@ -51,10 +59,6 @@ __all__ = [
     "Via",
     "matches",
 ]
-
-
-def matches(name: str, globs: Iterable[str]) -> bool:
-    return any(name == glob or fnmatchcase(name, glob) for glob in globs)
 
 
 class Station(msgspec.Struct, frozen=True, kw_only=True):
@@ -112,6 +116,19 @@ class Site:
     floor_plans: Mapping[str, FloorPlan]  # by map
     cells: Mapping[str, Cell]
     flow: FlowSettings
+    plcs: tuple[Plc, ...]
+    signals: tuple[SignalSettings, ...]
+    stop_inputs: tuple[StopInput, ...]
+    access: Access  # its paths are full paths
+    webhooks: tuple[Webhook, ...]
+    history: History
+    warnings: tuple[Problem, ...] = ()  # about its files; `check_site` finds more
+
+    @cached_property
+    def times(self) -> "DrivingTimes":
+        from haulway.site.times import DrivingTimes  # scipy takes half a second to import
+
+        return DrivingTimes(self)
 
     @cached_property
     def vehicles(self) -> Mapping[str, Vehicle]:

@@ -78,11 +78,33 @@ class Dock(msgspec.Struct, frozen=True):
     position: tuple[float, float] | None = None
 
 
+class Frame(msgspec.Struct, frozen=True):
+    """How one maker's layout lies in the site. That maker's vehicles know only their own map and ids."""
+
+    own_map: str
+    site_map: str
+    x: float = 0
+    y: float = 0
+    rotation: float = 0
+    prefix: str = ""  # a node's or edge's id in the site is this, then its own id
+
+    def to_site(self, x: float, y: float, theta: float = 0) -> tuple[float, float, float]:
+        cos, sin = math.cos(self.rotation), math.sin(self.rotation)
+        heading = math.remainder(theta + self.rotation, math.tau)
+        return self.x + x * cos - y * sin, self.y + x * sin + y * cos, heading
+
+    def to_own(self, x: float, y: float, theta: float = 0) -> tuple[float, float, float]:
+        cos, sin, x, y = math.cos(self.rotation), math.sin(self.rotation), x - self.x, y - self.y
+        return x * cos + y * sin, y * cos - x * sin, math.remainder(theta - self.rotation, math.tau)
+
+
 @dataclass(frozen=True)
 class Roadmap:
     nodes: Mapping[str, Node] = field(default_factory=dict)
     edges: Mapping[str, Edge] = field(default_factory=dict)
     docks: Mapping[str, Dock] = field(default_factory=dict)  # by station
+    # By vehicle type, one for each map; only types whose layout was moved, renamed or prefixed are here.
+    frames: Mapping[str, tuple[Frame, ...]] = field(default_factory=dict)
 
     @cached_property
     def leaving(self) -> Mapping[str, list[Edge]]:

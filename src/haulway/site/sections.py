@@ -224,31 +224,10 @@ class LayoutFile(Section, frozen=True, kw_only=True):
 
 
 class Tables(Section, frozen=True, kw_only=True):
-    """CSV or Excel files that hold a roadmap and stations, beside a layout or in place of one."""
+    """CSV or Excel files that hold a roadmap, beside a layout or in place of one, and signal addresses."""
 
     nodes: Name | None = None
     lanes: Name | None = None
     stations: Name | None = None
+    signals: Name | None = None
     encoding: Name | None = None
-
-
-class SiteFile(Section, frozen=True, kw_only=True):
-    """A Haulway site. Paths are relative to this file."""
-
-    name: Name = "Site"
-    layout: Name | tuple[Name | LayoutFile, ...] = ()
-    tables: Tables = Tables()
-    no_parking: Globs = ()
-    parking: Globs = ()  # nodes that are parking places although they are no dead ends
-    flow: FlowSettings = FlowSettings()
-    fleet: tuple[Fleet, ...] = ()
-    vendor_fleet: tuple[VendorFleet, ...] = ()  # typed as [[fleet]] too: `driver` tells them apart
-    lift: tuple[Lift, ...] = ()
-    conveyor: tuple[Conveyor, ...] = ()
-    station: tuple[StationSettings, ...] = ()
-    via: tuple[Via, ...] = ()
-    charger: tuple[ChargerSettings, ...] = ()
-    area: tuple[AreaSettings, ...] = ()
-    door: tuple[DoorSettings, ...] = ()
-    map: tuple[FloorPlan, ...] = ()
-    cell: tuple[Cell, ...] = ()

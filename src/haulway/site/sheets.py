@@ -1,0 +1,118 @@
+"""Bytes to rows of cells: a workbook's sheets, or a text split at each delimiter that it may use."""
+
+import csv
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from haulway.errors import InputError
+
+MAX_TABLE_BYTES = 64 << 20
+MAX_UNPACKED_BYTES = 256 << 20
+MAX_ROWS = 1_000_000
+MAX_CELLS = 20_000_000  # of the rectangle around a sheet's values, which the library allocates whole
+DELIMITERS = ",;\t|"
+ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+
+_FILLED_CELL = re.compile(rb'c r="([A-Z]{1,3})(\d{1,9})"[^>/]{0,200}>')
+_PADDING_FORMAT = re.compile(rb'formatCode="[^"#.]{0,40}00[^".]{0,40}"')
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str  # for messages
+    rows: Iterator[Sequence[Any]]
+    title: str = ""
+    delimiter: str = ""  # none in a workbook
+    pads_numbers: bool = False  # some format shows 7 as 007, and the library does not say where
+
+
+def read_sheets(content: bytes, name: str, encoding: str | None) -> list[Sheet]:
+    if len(content) > MAX_TABLE_BYTES:
+        raise InputError(f"{name}: it is larger than the limit of {MAX_TABLE_BYTES >> 20} MiB")
+    if content.startswith((ZIP, OLD_EXCEL)):
+        return _workbook(content, name)
+    try:
+        text = content.decode(encoding or "utf-8").removeprefix("\ufeff")
+    except LookupError:
+        raise InputError(f"{name}: --encoding {encoding} is not an encoding that Python knows") from None
+    except UnicodeError as error:
+        raise InputError(
+            f"{name}: the text is not {encoding or 'UTF-8'} ({error}). Save it as UTF-8, "
+            "or name its encoding, "
+            "such as --encoding gb18030, --encoding cp1252 or --encoding utf-16"
+        ) from error
+    return [
+        Sheet(name, _split(text, each, name), delimiter=each)
+        for each in DELIMITERS
+        if each in text or each == ","
+    ]
+
+
+def _split(text: str, delimiter: str, name: str) -> Iterator[list[str]]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for number, cells in enumerate(reader, 1):
+            if number > MAX_ROWS:
+                raise InputError(f"{name}: it has more than the limit of {MAX_ROWS} rows")
+            yield cells
+    except csv.Error as error:
+        raise InputError(
+            f"{name}, line {reader.line_num}: {error}; is a quotation mark left open?"
+        ) from error
+
+
+def _workbook(content: bytes, name: str) -> list[Sheet]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        pads_numbers = content.startswith(ZIP) and _inspect_archive(content, name)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        return [
+            Sheet(
+                f"{name}, sheet {each.name}",
+                iter(book.get_sheet_by_name(each.name).to_python(skip_empty_area=False)),
+                each.name,
+                pads_numbers=pads_numbers,
+            )
+            for each in book.sheets_metadata
+            if each.visible == SheetVisibleEnum.Visible
+        ]
+    except (
+        CalamineError,
+        zipfile.BadZipFile,
+        zlib.error,
+        RuntimeError,
+        EOFError,
+        ValueError,
+        OSError,
+    ) as error:
+        raise InputError(f"{name}: it cannot be read as a workbook: {error}") from error
+
+
+def _inspect_archive(content: bytes, name: str) -> bool:
+    """Refuses a workbook that would not fit in memory. Tells whether it pads numbers with zeros."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
+            raise InputError(
+                f"{name}: unpacked, it is larger than the limit of {MAX_UNPACKED_BYTES >> 20} MiB"
+            )
+        for part in archive.namelist():
+            if "worksheets/" in part:
+                widest, last = b"A", 0
+                for cell in _FILLED_CELL.finditer(archive.read(part)):
+                    if (len(cell[1]), cell[1]) > (len(widest), widest):
+                        widest = cell[1]
+                    last = max(last, int(cell[2]))
+                width = sum((letter - ord("@")) * 26**at for at, letter in enumerate(reversed(widest)))
+                if width * last > MAX_CELLS:
+                    raise InputError(
+                        f"{name}: its values reach to column {widest.decode()} and row {last}, "
+                        f"past the limit of {MAX_CELLS} cells"
+                    )
+        styles = [part for part in archive.namelist() if part == "xl/styles.xml"]
+        return any(_PADDING_FORMAT.search(archive.read(part)) for part in styles)
