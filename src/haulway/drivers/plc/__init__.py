@@ -1,0 +1,1 @@
+"""Stations, lifts, conveyors, doors and stop inputs behind PLCs, over Modbus TCP, OPC UA or S7."""

@@ -1,0 +1,57 @@
+"""The one port to a PLC's signals, whatever the protocol.
+
+Rules:
+- `values` mean something only while the link is `online`. A stale value is unknown, never its last state.
+- Writes leave in order. One that is not sent when the link fails is dropped, never sent late: the writer
+  hears of the failure, and decides again from fresh values.
+- Watchers are called in the order in which they were added. Stations are added before carriers, so the
+  sensors have been told by the time that a transfer is reported.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+
+Value = bool | int | str
+Values = dict[str, Value]
+Allowed = Callable[[], bool]
+
+BLANK: Mapping[str, Value] = {"bit": False, "number": 0, "text": ""}
+
+
+class Link(ABC):
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.online = False
+        self.why = "has not answered yet"  # while it is not online; follows the PLC's name in a sentence
+        self.values: dict[str, Values] = {}  # by device, then by signal; outputs as they were last written
+        self._watchers: dict[str, tuple[int, Callable[[], object]]] = {}
+
+    def watch(self, device: str, changed: Callable[[], object]) -> None:
+        """Calls back when an input of the device changes, and when the link comes or goes."""
+        self._watchers[device] = len(self._watchers), changed
+
+    @abstractmethod
+    def start(self) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def write(self, device: str, outputs: Mapping[str, Value], allowed: Allowed | None = None) -> None:
+        """Sends the outputs in the order given. It never waits, and does nothing while the link is down.
+
+        `allowed` is asked at the last moment, so that a write which has waited its turn can still be dropped.
+        """
+
+    @abstractmethod
+    def after_scan(self, callback: Callable[[], object]) -> None:
+        """Calls back once all writes so far have left and the inputs were read anew, or the link is down."""
+
+    def _tell(self, devices: Iterable[str]) -> None:
+        for _, changed in sorted(self._watchers[device] for device in devices if device in self._watchers):
+            changed()
+
+    def _set_online(self, online: bool, why: str = "") -> None:
+        if (online, why) != (self.online, self.why):
+            self.online, self.why = online, why
+            self._tell(self._watchers)
