@@ -1,0 +1,78 @@
+"""Compiles the search kernels with numba, without ever keeping a server waiting.
+
+A kernel is a plain function over arrays, whose helpers are `register_jitable` and live in the same file
+(numba's cache watches only that file). It gives the same results compiled or not.
+
+By default the first call compiles, or loads from the cache. After `compile_in_background`, calls run
+uncompiled while another process fills the cache: in a thread, the compiler would fight the loop for the GIL.
+"""
+
+import atexit
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numba
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+COMPILE_LIMIT_S = 900
+
+_in_background = False
+
+
+def compile_in_background() -> None:
+    global _in_background
+    _in_background = True
+
+
+def _dispatcher(function: Callable[..., Any]) -> Any:
+    try:
+        return numba.njit(cache=True)(function)
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written
+        return numba.njit(function)
+
+
+class Kernel(Generic[Arguments, Result]):
+    """Every call must pass arguments of the same types."""
+
+    def __init__(self, function: Callable[Arguments, Result]) -> None:
+        self._plain = function
+        self._fast: Callable[Arguments, Result] | None = None
+        self._started = False
+
+    @property
+    def compiled(self) -> bool:
+        """Whether the next call runs compiled. Until then, callers should ask for less."""
+        return self._fast is not None or not _in_background
+
+    def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        if not self._started:
+            self._started = True
+            signature = tuple(numba.typeof(argument) for argument in args)  # type: ignore[no-untyped-call]
+            if _in_background:
+                threading.Thread(target=self._compile_elsewhere, args=(signature,), daemon=True).start()
+            else:
+                self._load(signature)
+        return (self._fast or self._plain)(*args, **kwargs)
+
+    def _load(self, signature: tuple[Any, ...]) -> None:
+        # The entry point skips numba's typing of the arguments, which for named tuples costs more than a search.
+        self._fast = _dispatcher(self._plain).compile(signature)
+
+    def _compile_elsewhere(self, signature: tuple[Any, ...]) -> None:
+        # Its own session keeps a Ctrl-C in the terminal from reaching it.
+        child = subprocess.Popen(
+            [sys.executable, "-m", __name__], stdin=subprocess.PIPE, start_new_session=True
+        )
+        atexit.register(child.kill)
+        child.communicate(pickle.dumps((self._plain, signature)), COMPILE_LIMIT_S)
+        self._load(signature)
+
+
+if __name__ == "__main__":
+    plain, types = pickle.load(sys.stdin.buffer)
+    _dispatcher(plain).compile(types)
