@@ -1,0 +1,1 @@
+"""The actions that the vehicle knows, by what they act on."""

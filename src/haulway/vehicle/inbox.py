@@ -1,0 +1,141 @@
+"""Takes fleet control's messages. Each one is answered with a state, which is the only acknowledgement.
+
+A repeated message means that the answer was lost: it is answered again, and not carried out again.
+"""
+
+from typing import TYPE_CHECKING
+
+from haulway.vda5050.codec import MessageError
+from haulway.vda5050.model import (
+    Action,
+    ActionState,
+    ActionStatus,
+    ErrorType,
+    InstantActions,
+    OperatingMode,
+    Order,
+    Topic,
+)
+from haulway.vehicle.config import MAX_ID_LENGTH, MAX_INSTANT_ACTIONS
+from haulway.vehicle.jobs import ENDED, ActionError, Job, Scope, prepare
+from haulway.vehicle.orders import Reader, RejectionError, is_repeat
+from haulway.vehicle.reporter import FleetLink
+
+if TYPE_CHECKING:
+    from haulway.vehicle.controller import Controller
+
+REMEMBERED_ACTIONS = 4096
+TAKES_ORDERS = (OperatingMode.AUTOMATIC, OperatingMode.INTERVENED)
+
+
+class Inbox:
+    def __init__(self, vehicle: "Controller", link: FleetLink) -> None:
+        self.instant_reports: dict[str, ActionState] = {}  # those that the state lists
+        self._remembered: dict[str, ActionState] = {}
+        self._vehicle, self._codec = vehicle, vehicle.reporter.codec
+        topics = self._codec.topics
+        link.subscribe(topics[Topic.ORDER], self._on_order)
+        link.subscribe(topics[Topic.INSTANT_ACTIONS], self._on_instant_actions)
+        if vehicle.v3:
+            link.subscribe(topics[Topic.ORDER].removesuffix(Topic.ORDER) + "zoneSet", self._on_zone_set)
+
+    def clear_ended_instant_actions(self) -> None:
+        reports = self.instant_reports
+        self.instant_reports = {
+            key: report for key, report in reports.items() if report.action_status not in ENDED
+        }
+
+    def _on_order(self, _topic: str, payload: bytes) -> None:
+        try:
+            order = self._codec.decode(Order, payload)
+        except MessageError as error:
+            kind = ErrorType.INSUFFICIENT_MEMORY if error.too_large else ErrorType.VALIDATION_FAILURE
+            self._reject(RejectionError(kind, str(error)), error.order_id, error.order_update_id)
+        else:
+            try:
+                self._take(order)
+            except RejectionError as rejection:
+                self._reject(rejection, order.order_id, order.order_update_id)
+        self._vehicle.settle()
+
+    def _take(self, order: Order) -> None:
+        vehicle, execution = self._vehicle, self._vehicle.execution
+        mode = vehicle.operating_mode()
+        repeat = (order.order_id, order.order_update_id) == (execution.order_id, execution.update_id)
+        if mode not in TAKES_ORDERS and not repeat:
+            raise RejectionError(ErrorType.MOBILE_ROBOT_NOT_AVAILABLE, f"the vehicle is in mode {mode}")
+        if is_repeat(vehicle, order):
+            return
+        if any(job.drives and job.scope is Scope.INSTANT for job in vehicle.jobs.open):
+            raise RejectionError(
+                ErrorType.MOBILE_ROBOT_NOT_AVAILABLE, "an instant action is moving the vehicle"
+            )
+        steps = Reader(vehicle, order).steps()
+        if order.order_id != execution.order_id and not vehicle.v3:
+            self.clear_ended_instant_actions()
+        execution.take(order, steps)
+        vehicle.reporter.warnings.clear()
+
+    def _reject(self, rejection: RejectionError, order_id: str | None, update_id: int | None) -> None:
+        ids = {"orderId": order_id, "orderUpdateId": update_id}
+        references = {key: str(value) for key, value in ids.items() if value is not None}
+        self._vehicle.reporter.warn(rejection.kind, str(rejection), **references, **rejection.references)
+
+    def _on_zone_set(self, _topic: str, _payload: bytes) -> None:
+        self._vehicle.reporter.warn(
+            ErrorType.UNSUPPORTED_PARAMETER, "this vehicle knows no zones", topic="zoneSet"
+        )
+        self._vehicle.settle()
+
+    def _on_instant_actions(self, _topic: str, payload: bytes) -> None:
+        try:
+            actions = self._codec.decode(InstantActions, payload).actions
+            if len(actions) > MAX_INSTANT_ACTIONS:
+                raise MessageError(f"a message may hold {MAX_INSTANT_ACTIONS} instant actions")
+            if any(max(len(action.action_id), len(action.action_type)) > MAX_ID_LENGTH for action in actions):
+                raise MessageError(f"an actionId or actionType has over {MAX_ID_LENGTH} characters")
+        except MessageError as error:
+            self._vehicle.reporter.warn(ErrorType.VALIDATION_FAILURE, str(error), topic=Topic.INSTANT_ACTIONS)
+        else:
+            for action in actions:
+                self._list(self._remembered.get(action.action_id) or self._begin(action))
+        self._vehicle.settle()
+
+    def _begin(self, action: Action) -> ActionState:
+        vehicle = self._vehicle
+        try:
+            job = prepare(vehicle, action, Scope.INSTANT)
+            self._check_moment(job)
+        except ActionError as error:
+            vehicle.reporter.warn(ErrorType.INVALID_INSTANT_ACTION, str(error), actionId=action.action_id)
+            return ActionState(action.action_id, ActionStatus.FAILED, action.action_type, str(error))
+        vehicle.jobs.trigger(job, vehicle.working and not vehicle.paused)
+        return job.report
+
+    def _check_moment(self, job: Job) -> None:
+        """Work is refused, not kept for later, when it would start by surprise or lead off the base."""
+        vehicle, execution, name = self._vehicle, self._vehicle.execution, job.kind.name
+        # A full queue must never stand in the way of a cancel or a pause.
+        room = MAX_INSTANT_ACTIONS * (2 if job.kind.at_once else 1)
+        if sum(other.scope is Scope.INSTANT for other in vehicle.jobs.open) >= room:
+            raise ActionError(f"{room} instant actions are open")
+        if job.kind.any_mode:
+            return
+        if vehicle.operating_mode() is not OperatingMode.AUTOMATIC or vehicle.modes.why_no_orders():
+            raise ActionError(f"{name} needs automatic mode, and the vehicle is in {vehicle.chart.leaf}")
+        if job.drives and execution.active:
+            raise ActionError(f"{name} would leave the running order's way; cancel that first")
+        if job.state and (execution.released or execution.cancelling):
+            raise ActionError(f"{name} needs a vehicle that has driven its base")
+
+    def _list(self, report: ActionState) -> None:
+        listed, remembered = self.instant_reports, self._remembered
+        listed.pop(report.action_id, None)
+        listed[report.action_id] = remembered[report.action_id] = report
+        if len(remembered) > REMEMBERED_ACTIONS:
+            del remembered[next(iter(remembered))]
+        if len(listed) > MAX_INSTANT_ACTIONS:
+            for key in [key for key, old in listed.items() if old.action_status in ENDED][
+                :-MAX_INSTANT_ACTIONS
+            ]:
+                del listed[key]
