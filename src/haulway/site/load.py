@@ -10,6 +10,7 @@ from haulway.site.lif import read_lif
 from haulway.site.model import Site
 from haulway.site.names import beside
 from haulway.site.plc import SignalSettings, WireType
+from haulway.site.plc_map import signal_problems
 from haulway.site.problems import Problems
 from haulway.site.roadmap import Roadmap
 from haulway.site.roadmap_builder import RoadmapBuilder
@@ -47,8 +48,14 @@ def load_site(path: Path | str, encoding: str | None = None) -> Site:
         )
     problems.raise_errors()
     signals = [SignalSettings(**{key: v for key, v in row.values.items() if v is not None}) for row in rows]
+    typed = [f"{path}, [[signal]] {number}" for number in range(1, len(file.signal) + 1)]
     file = replace(file, station=(*stations, *file.station), signal=(*file.signal, *signals))
-    return assemble(file, roadmap, path, problems)
+    site = assemble(file, roadmap, path, problems)
+    places = [*typed, *(row.place("address") for row in rows)]
+    for index, cause in signal_problems(site):
+        problems.error(path if index is None else places[index], cause)
+    problems.raise_errors()
+    return site
 
 
 def load_layout(path: Path, problems: Problems) -> Roadmap:

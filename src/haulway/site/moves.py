@@ -11,11 +11,12 @@ quarter: that leaves a quarter of the arcs.
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from haulway.site.curves import CORNER_RAD, SAME_POINT_M
+from haulway.site.curves import CORNER_RAD, SAME_POINT_M, Polyline, angle_between
 from haulway.site.roadmap import Edge, EdgeUse, Roadmap
 from haulway.site.sections import Fleet
 
@@ -40,10 +41,10 @@ class Moves:
         self.either_end = bool(np.isnan(self.theta).all()) and all(
             edge.uses[name].orientation is None for edge in edges
         )
-        table = np.array(self._rows(roadmap, edges), dtype=float).reshape(-1, 12).T
+        table = np.array(self._rows(roadmap, edges), dtype=float).reshape(-1, 13).T
         self.start, self.end, self.rotation_in, self.rotation_out = table[:4].astype(np.intp)
         self.admits = {False: table[4] > 0, True: table[5] > 0}  # by load state
-        speed, length, self.heading_in, self.heading_out, course_in, course_out = table[6:]
+        turn_rad_s, speed, length, self.heading_in, self.heading_out, course_in, course_out = table[6:]
         self.drive_s = length / speed
         self.ramp_s = np.where(length > 0, speed / (2 * fleet.acceleration_m_s2), 0)
         self.first = np.searchsorted(self.start, np.arange(len(self.nodes) + 1))
@@ -57,6 +58,7 @@ class Moves:
         between = np.where(np.isnan(theta), self.heading_out[a], theta)
         turn_s = self.turn_s(self.heading_out[a], between, rotations)
         turn_s += self.turn_s(between, self.heading_in[b], rotations)
+        turn_s *= math.radians(fleet.turn_deg_s) / turn_rad_s[b]
         straight = (turn_s == 0) & (np.cos(course_out[a] - course_in[b]) > math.cos(CORNER_RAD))
         change_s = (speed[a] - speed[b]) ** 2 / (2 * fleet.acceleration_m_s2 * np.maximum(speed[a], speed[b]))
         link_s = np.where(straight, change_s, self.ramp_s[a] + turn_s + self.ramp_s[b])
@@ -113,7 +115,17 @@ class Moves:
             courses = path.directions or [math.nan]
             headings = roadmap.headings(edge, name)[: 1 if self.either_end else 2]
             for first, last in headings or _headings_around(roadmap, edge, name):
-                rows.append((*common, path.length_m, first, last, courses[0], courses[-1]))
+                rows.append(
+                    (
+                        *common[:-1],
+                        _mean_speed_m_s(path, *common[-2:]),
+                        path.length_m,
+                        first,
+                        last,
+                        courses[0],
+                        courses[-1],
+                    )
+                )
         return rows
 
 
@@ -123,7 +135,19 @@ def _rules(use: EdgeUse, fleet: Fleet) -> tuple[float, ...]:
         ROTATIONS[use.rotation_at_end],
         use.admits(False),
         use.admits(True, fleet.load_set),
+        min(math.radians(fleet.turn_deg_s), use.max_rotation_rad_s or math.inf),
         min(fleet.speed_m_s, use.max_speed_m_s or math.inf),
+    )
+
+
+def _mean_speed_m_s(path: Polyline, turn_rad_s: float, speed_m_s: float) -> float:
+    """In a tight bend the vehicle drives no faster than it can turn."""
+    if len(path.directions) < 2:
+        return speed_m_s
+    bends = [0.0, *(abs(angle_between(a, b)) for a, b in pairwise(path.directions)), 0.0]
+    chords = zip(pairwise(path.distances_m), pairwise(bends), strict=True)
+    return path.length_m / sum(
+        max((b - a) / speed_m_s, sum(bend) / 2 / turn_rad_s) for (a, b), bend in chords
     )
 
 

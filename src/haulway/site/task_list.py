@@ -1,6 +1,7 @@
 """Task lists in CSV or Excel, for the simulator and for uploads."""
 
-from collections.abc import Iterable
+import random
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -65,6 +66,12 @@ def read_task_list(
             tasks.append(ListedTask(row["task"], row["pallet"], start, end, *details))
     problems.raise_errors()
     return tasks
+
+
+def random_tasks(stations: Sequence[str], count: int, seed: int = 0) -> list[ListedTask]:
+    pick = random.Random(seed)
+    trips = (pick.sample(stations, 2) for _ in range(count))
+    return [ListedTask(f"T{at:04}", f"P{at:04}", start, end) for at, (start, end) in enumerate(trips, 1)]
 
 
 def task_list_text(tasks: Iterable[ListedTask]) -> str:

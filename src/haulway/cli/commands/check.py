@@ -1,0 +1,124 @@
+"""`haulway check` and `haulway schema`: finding faults in a site before it runs."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import App, Parameter
+
+from haulway.errors import InputError
+
+if TYPE_CHECKING:
+    from haulway.site.model import Site
+    from haulway.site.problems import Problem
+
+ERRORS_FOUND = 2
+
+
+def register(app: App) -> None:
+    app.command(check)
+    app.command(schema)
+
+
+def check(
+    file: Path,
+    /,
+    *,
+    tasks: Path | None = None,
+    plot: Annotated[list[Path] | None, Parameter(consume_multiple=True, negative=())] = None,
+    encoding: str | None = None,
+    json: bool = False,
+) -> int:
+    """Name what can never work in a site or a layout, and what will be slow.
+
+    Parameters
+    ----------
+    file
+        A site file, or a LIF file alone.
+    tasks
+        Also check this task list, in CSV or Excel.
+    plot
+        Draw it with its problems marked, into this .svg file or one named after FILE.
+    encoding
+        Of CSV files that are not UTF-8, such as gb18030.
+    json
+        Print one object with the problems, and the tasks as they were read.
+    """
+    import msgspec
+
+    from haulway.site.check import check_layout, check_site
+    from haulway.site.load import load_layout, load_site
+    from haulway.site.problems import Problems
+    from haulway.site.task_list import read_task_list
+
+    picture = _picture_path(file, plot)
+    site, listed = None, []
+    if file.suffix.lower() in (".json", ".lif"):
+        if tasks:
+            raise InputError(f"{file}: --tasks needs a site file, not a layout alone")
+        gathered = Problems()
+        roadmap = load_layout(file, gathered)
+        check_layout(file, roadmap, gathered)
+        problems = gathered.found
+    else:
+        site = load_site(file, encoding)
+        roadmap, problems = site.roadmap, check_site(site)
+        if tasks:
+            listed = read_task_list(tasks, site, encoding=encoding)
+            problems = (
+                _without_route(site, tasks, [(t.id, t.source, t.destination) for t in listed]) + problems
+            )
+    if picture:
+        from haulway.site.plot import plot as draw
+
+        try:
+            picture.write_text(draw(roadmap, problems, site), encoding="utf-8")
+        except OSError as error:
+            raise InputError(f"{picture}: {error.strerror}") from error
+    errors = sum(problem.severity == "error" for problem in problems)
+    counts = {"nodes": len(roadmap.nodes), "edges": len(roadmap.edges)}
+    counts |= (
+        {"stations": len(site.stations), "vehicles": len(site.vehicles)}
+        if site
+        else {"stations": len(roadmap.docks)}
+    )
+    if json:
+        print(msgspec.json.encode({**counts, "problems": problems, "tasks": listed}).decode())
+    else:
+        for problem in problems:
+            print(f"{problem.severity}: {problem.text}")
+        counts |= ({"tasks": len(listed)} if tasks else {}) | {
+            "errors": errors,
+            "warnings": len(problems) - errors,
+        }
+        summary = ", ".join(f"{count} {what[:-1] if count == 1 else what}" for what, count in counts.items())
+        print(f"{file}: {summary}" + (f"; drawn in {picture}" if picture else ""))
+    return ERRORS_FOUND if errors else 0
+
+
+def schema() -> None:
+    """Print the JSON Schema of the site file, which gives editors completion."""
+    from haulway.site.writing import schema_text
+
+    print(schema_text(), end="")
+
+
+def _picture_path(file: Path, plot: list[Path] | None) -> Path | None:
+    if plot is None:
+        return None
+    if len(plot) > 1 or any(path.suffix.lower() != ".svg" for path in plot):
+        raise InputError(f"--plot takes one file name that ends in .svg, not {' '.join(map(str, plot))}")
+    return plot[0] if plot else Path(f"{file.stem}.svg")
+
+
+def _without_route(site: "Site", path: Path, trips: list[tuple[str, str, str]]) -> "list[Problem]":
+    from haulway.errors import RefusedError
+    from haulway.flow.network import Network
+    from haulway.site.problems import MAX_ERRORS, Problem
+
+    network, found = Network(site), []
+    for task, source, destination in trips:
+        try:
+            network.fastest(source, destination)
+        except RefusedError as refusal:
+            found.append(Problem("error", f"{path}, task {task}: {refusal.detail}"))
+    return found[:MAX_ERRORS]

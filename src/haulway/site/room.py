@@ -1,0 +1,187 @@
+"""Whether vehicles have room to get out of each other's way, and where they will queue.
+
+Vehicles whose grounds share a node share one yard. A lane of a yard that is the only link between its two
+sides is a single track: nobody can pass on it, so all who stand on it must fit somewhere else before another
+vehicle can get through.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import shapely
+
+from haulway.site.model import Site
+from haulway.site.problems import Problems, some
+from haulway.site.reach import Ground
+
+LONG_TRACK_M = 25
+CROWDED_SHARE = 0.4  # of the places in a yard
+
+
+@dataclass
+class Yard:
+    grounds: list[Ground]
+    neighbours: dict[str, dict[str, None]]  # whichever way the lanes run
+
+    @property
+    def vehicles(self) -> list[str]:
+        return [serial for ground in self.grounds for serial in ground.vehicles]
+
+
+def check_room(site: Site, grounds: Sequence[Ground], problems: Problems) -> None:
+    _check_starts(site, problems)
+    for yard in _yards(site, grounds):
+        if len(yard.vehicles) > 1:
+            place = f"{site.path}, vehicles {some(yard.vehicles, 3)}"
+            tracks = list(_single_tracks(yard))
+            _check_rest(site, yard, tracks, place, problems)
+            _check_queues(site, yard, tracks, place, problems)
+
+
+def _yards(site: Site, grounds: Sequence[Ground]) -> Iterator[Yard]:
+    joined: list[tuple[set[str], list[Ground]]] = []
+    for ground in grounds:
+        nodes, members = set(ground.nodes), [ground]
+        for other in [each for each in joined if not each[0].isdisjoint(nodes)]:
+            joined.remove(other)
+            nodes, members = nodes | other[0], other[1] + members
+        joined.append((nodes, members))
+    for _, members in joined:
+        neighbours: dict[str, dict[str, None]] = {node: {} for ground in members for node in ground.nodes}
+        for ground in members:
+            inside = set(ground.nodes)
+            for edge in (edge for node in ground.nodes for edge in site.roadmap.leaving[node]):
+                if ground.fleet in edge.uses and edge.end in inside:
+                    neighbours[edge.start][edge.end] = neighbours[edge.end][edge.start] = None
+        yield Yard(members, neighbours)
+
+
+def _sole_links(neighbours: dict[str, dict[str, None]]) -> set[tuple[str, str]]:
+    """The bridges of a connected graph, both ways round, by Tarjan's search without recursion."""
+    root = next(iter(neighbours))
+    order, low, links = {root: 0}, {root: 0}, set[tuple[str, str]]()
+    stack = [(root, root, iter(neighbours[root]))]
+    while stack:
+        node, parent, onward = stack[-1]
+        for other in onward:
+            if other not in order:
+                order[other] = low[other] = len(order)
+                stack.append((other, node, iter(neighbours[other])))
+                break
+            if other != parent:
+                low[node] = min(low[node], order[other])
+        else:
+            stack.pop()
+            low[parent] = min(low[parent], low[node])
+            if low[node] > order[parent]:
+                links |= {(parent, node), (node, parent)}
+    return links
+
+
+def _single_tracks(yard: Yard) -> Iterator[list[str]]:
+    """Each from one junction or dead end to the next."""
+    neighbours, links = yard.neighbours, _sole_links(yard.neighbours)
+    for start, second in ((a, b) for a in neighbours if len(neighbours[a]) != 2 for b in neighbours[a]):
+        if (start, second) in links:
+            track = [start, second]
+            while len(neighbours[track[-1]]) == 2:
+                track += [node for node in neighbours[track[-1]] if node != track[-2]]
+            links.discard((track[-1], track[-2]))
+            yield track
+
+
+def _places(site: Site, nodes: Sequence[str], apart_m: float) -> int:
+    """How many vehicles can stand on these nodes at once, counted greedily."""
+    taken: dict[tuple[str, int, int], list[tuple[float, float]]] = {}
+    count = 0
+    for node in map(site.roadmap.nodes.__getitem__, nodes):
+        column, row, spot = int(node.x // apart_m), int(node.y // apart_m), (node.x, node.y)
+        near = (taken.get((node.map, column + i, row + j), ()) for i in (-1, 0, 1) for j in (-1, 0, 1))
+        if all(math.dist(spot, other) >= apart_m for cell in near for other in cell):
+            taken.setdefault((node.map, column, row), []).append(spot)
+            count += 1
+    return count
+
+
+def _check_rest(site: Site, yard: Yard, tracks: list[list[str]], place: str, problems: Problems) -> None:
+    count, neighbours = len(yard.vehicles), yard.neighbours
+    apart_m = max(max(site.fleets[ground.fleet].footprint_m(False)) for ground in yard.grounds)
+    places = _places(site, list(neighbours), apart_m)
+    starts = [site.vehicles[serial].start or "" for serial in yard.vehicles]
+    if places <= count:
+        problems.error(place, f"no place to rest: {count} vehicles share room for {places}", starts)
+        return
+    if len(tracks) == 1 and len(tracks[0]) == len(neighbours):
+        cause = (
+            f"no place to rest: {count} vehicles share one lane without a siding, so none can pass another"
+        )
+        problems.error(place, cause, tracks[0])
+        return
+    docks = {node for g in yard.grounds for name in g.stations for node in site.docks(g.fleet, name)}
+    for track in tracks:
+        track = track[::-1] if len(neighbours[track[0]]) == 1 else track
+        if (
+            len(neighbours[track[-1]]) == 1
+        ):  # of a dead end, only the way to its last station has to be cleared
+            track = track[: max((at + 1 for at, node in enumerate(track) if node in docks), default=0)]
+        if (needed := _places(site, track, apart_m)) > places - count:
+            cause = (
+                f"no place to rest: clearing the single track from {track[0]} to {track[-1]} takes {needed} "
+                f"free places, and {count} vehicles leave {places - count}"
+            )
+            problems.error(place, cause, track)
+            return
+    parking = {node for ground in yard.grounds for node in site.parking[ground.fleet] if node in neighbours}
+    if count > CROWDED_SHARE * places:
+        problems.warn(place, f"slow: {count} vehicles crowd {places} places; fewer may carry more", starts)
+    elif len(parking) < count:
+        cause = (
+            f"slow: {count} vehicles have {len(parking)} parking places, so idle ones must keep making way"
+        )
+        problems.warn(place, cause, starts)
+
+
+def _check_queues(site: Site, yard: Yard, tracks: list[list[str]], place: str, problems: Problems) -> None:
+    nodes, neighbours = site.roadmap.nodes, yard.neighbours
+    lengths = [
+        sum(math.dist((nodes[a].x, nodes[a].y), (nodes[b].x, nodes[b].y)) for a, b in pairwise(t))
+        for t in tracks
+    ]
+    if long := [track for track, length_m in zip(tracks, lengths, strict=True) if length_m > LONG_TRACK_M]:
+        named = some([f"{track[0]} to {track[-1]}" for track in long])
+        cause = f"slow: vehicles take turns on single tracks of over {LONG_TRACK_M} m: {named}"
+        problems.warn(place, cause, [node for track in long for node in track])
+    blocking = {
+        name: docks
+        for ground in yard.grounds
+        for name in ground.stations
+        for docks in [site.docks(ground.fleet, name)]
+        if all(len(neighbours.get(node, ())) > 1 for node in docks)
+    }
+    if blocking:
+        cause = f"slow: a vehicle blocks a through lane while it picks or drops at {some(blocking)}"
+        problems.warn(place, cause, [node for docks in blocking.values() for node in docks])
+
+
+def _check_starts(site: Site, problems: Problems) -> None:
+    starts = {serial: site.roadmap.nodes[each.start] for serial, each in site.vehicles.items() if each.start}
+    serials, bodies = list(starts), []
+    for serial, node in starts.items():
+        fleet, theta = site.fleet_of[serial], math.radians(site.vehicles[serial].start_deg or 0)
+        along, across = fleet.length_m / 2, fleet.width_m / 2
+        cos, sin = math.cos(theta), math.sin(theta)
+        corners = ((along, across), (-along, across), (-along, -across), (along, -across))
+        bodies.append(
+            shapely.Polygon([(node.x + a * cos - b * sin, node.y + a * sin + b * cos) for a, b in corners])
+        )
+    if not bodies:
+        return
+    for a, b in shapely.STRtree(bodies).query(bodies, predicate="intersects").T.tolist():
+        one, other = starts[serials[a]], starts[serials[b]]
+        if a < b and one.map == other.map and not bodies[a].touches(bodies[b]):
+            place = f"{site.path}, vehicles {serials[a]} and {serials[b]}"
+            problems.error(
+                place, f"they overlap where they start, on {one.id} and {other.id}", (one.id, other.id)
+            )
