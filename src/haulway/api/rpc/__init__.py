@@ -1,0 +1,1 @@
+"""gRPC: the server, `SystemService`, and the means to add a device service."""

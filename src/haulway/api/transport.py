@@ -1,0 +1,71 @@
+"""Addresses and TLS files, as both listeners need them."""
+
+import ipaddress
+import ssl
+from datetime import UTC, datetime
+from functools import lru_cache
+from pathlib import Path
+
+from haulway.errors import InputError
+from haulway.site.access import Access
+
+
+@lru_cache(maxsize=1024)
+def is_loopback(host: str) -> bool:
+    """Any name but "localhost" counts as remote: what it resolves to can change."""
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def split_address(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
+        raise InputError(f"{address!r} is not an address: write HOST:PORT, such as 127.0.0.1:8080")
+    return host.strip("[]"), int(port)
+
+
+def join_address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+class Tls:
+    """A server's TLS files, checked. Both listeners use the same ones."""
+
+    def __init__(self, access: Access) -> None:
+        from cryptography import x509
+
+        certificate, key = Path(str(access.certificate_file)), Path(str(access.private_key_file))
+        self.certificate, self.key = _read(certificate), _read(key)
+        self.client_ca = _read(Path(access.client_ca_file)) if access.client_ca_file else None
+        if key.stat().st_mode & 0o007:
+            raise InputError(f"{key}: every user may use this private key; run chmod o-rwx on it")
+
+        self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        try:
+            leaf = x509.load_pem_x509_certificates(self.certificate)[0]
+            self.context.load_cert_chain(certificate, key, password="")  # never ask at the terminal
+        except (ValueError, ssl.SSLError) as error:
+            raise InputError(
+                f"{certificate} and {key}: must be a certificate and its key, in plain PEM: {error}"
+            ) from error
+        self.expires = leaf.not_valid_after_utc
+        if not leaf.not_valid_before_utc <= datetime.now(UTC) <= self.expires:
+            raise InputError(
+                f"{certificate}: is valid only from {leaf.not_valid_before_utc} to {self.expires}"
+            )
+        if access.client_ca_file:
+            self.context.verify_mode = ssl.CERT_REQUIRED
+            try:
+                self.context.load_verify_locations(access.client_ca_file)
+            except ssl.SSLError as error:
+                raise InputError(f"{access.client_ca_file}: holds no certificate in PEM") from error
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
