@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeVar
 from haulway.errors import RefusedError
 from haulway.safety.driver import Intent
 from haulway.safety.events import describe
-from haulway.safety.policy import SAFETY_LANE, judge
+from haulway.safety.policy import NO_STORE, SAFETY_LANE, judge
 from haulway.safety.reasons import Reason, Refusal
 
 if TYPE_CHECKING:
@@ -126,6 +126,8 @@ class Permit:
                 raise _OVERTAKEN.error()
             if device.gate.loop.time() > self.deadline_s:
                 raise LATE.error()
+            if not device.gate.journal.writable:  # also a frozen leader that has just woken up
+                raise NO_STORE.error()
             return call()
 
         return await device.lane("command").run(checked)

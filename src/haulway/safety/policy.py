@@ -53,7 +53,7 @@ CLOSED = {
     SystemState.SHUTTING_DOWN: Refusal(Reason.SHUTTING_DOWN, "takes no command during shutdown"),
 }
 _UNSUPPORTED = Refusal(Reason.UNSUPPORTED_COMMAND, "takes no such command")
-_NO_STORE = Refusal(Reason.STORE_UNAVAILABLE, "waits for the store to be writable")
+NO_STORE = Refusal(Reason.STORE_UNAVAILABLE, "waits for the store to be writable")
 _BUSY = Refusal(Reason.CONTROL_BUSY, "is controlled by someone else")
 _UNSEEN = Refusal(Reason.SAFETY_STATE_UNKNOWN, "has not been seen at rest since the start")
 _DISCONNECTED = Refusal(Reason.DEVICE_DISCONNECTED, "is not connected")
@@ -79,7 +79,7 @@ def _by_gate(device: "Device", rule: Rule) -> Refusal | None:
     closed = CLOSED.get(gate.state)
     if closed and not (rule.while_latched and gate.state is SystemState.LATCHED):
         return closed
-    return None if gate.store_writable else _NO_STORE
+    return None if gate.store_writable else NO_STORE
 
 
 def _by_device(device: "Device", rule: Rule, owner: str) -> Refusal | None:
