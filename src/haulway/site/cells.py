@@ -1,6 +1,7 @@
 """What one cell of a table means, as text, a number or a yes or no."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from haulway.site.problems import quoted
@@ -18,6 +19,7 @@ _NUMBER = {
 }
 _ROUNDED_CODE = re.compile(r"\d([.,]\d+)?E\+\d\d")
 _KEPT_AS_TEXT = re.compile(r"""="(.*)"|'([' ]*[-=+@].*)""")
+_PLAIN = {0x2212: ord("-")} | {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # as Chinese keyboards type
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
@@ -45,7 +47,7 @@ def as_text(cell: object, pads_numbers: bool, max_length: int) -> str:
         raise Unreadable(f"it has {len(cell)} characters, and must have 1 to {max_length}")
     if _CONTROL.search(cell):
         raise Unreadable(f"{quoted(cell)} holds a line break or another control character")
-    return cell
+    return unicodedata.normalize("NFC", cell)  # a Mac may store an accent apart from its letter
 
 
 def as_flag(cell: object) -> bool:
@@ -60,7 +62,9 @@ def decimal_sign(cells: Iterable[object], delimiter: str) -> str | None:
     signs: set[str] = set()
     for cell in cells:
         if isinstance(cell, str) and not cell.isdigit():
-            fitting = [sign for sign, pattern in _NUMBER.items() if pattern.fullmatch(cell.strip())]
+            fitting = [
+                sign for sign, pattern in _NUMBER.items() if pattern.fullmatch(cell.strip().translate(_PLAIN))
+            ]
             signs.update(fitting if len(fitting) == 1 else ())
     if not signs and delimiter == ",":
         return "."
@@ -70,7 +74,7 @@ def decimal_sign(cells: Iterable[object], delimiter: str) -> str | None:
 def as_number(cell: object, sign: str | None) -> float:
     if isinstance(cell, int | float) and not isinstance(cell, bool):
         return float(cell)
-    text = str(cell).replace("\u2212", "-")
+    text = str(cell).translate(_PLAIN)
     if not _GROUPED_OR_DECIMAL.fullmatch(text):
         sign = next((each for each, pattern in _NUMBER.items() if pattern.fullmatch(text)), None)
         if sign is None:

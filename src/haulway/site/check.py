@@ -21,6 +21,8 @@ def check_site(site: Site) -> list[Problem]:
     """Errors first. It includes the warnings from loading."""
     problems = Problems()
     problems.found += site.warnings
+    if not site.stations:
+        problems.error(site.path, "it has no stations")
     try:
         grounds = [ground for fleet in site.fleets.values() for ground in _check_fleet(site, fleet, problems)]
         served = {

@@ -7,6 +7,7 @@ left out with a warning: a guess could send a vehicle through a rack.
 """
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -120,14 +121,19 @@ class Document(Part):
 
 
 def read_lif(path: Path, placing: LayoutFile, builder: RoadmapBuilder) -> None:
+    text = read_utf8(path, MAX_LIF_BYTES)
     try:
-        document = msgspec.json.decode(read_utf8(path, MAX_LIF_BYTES), type=Document, strict=False)
+        document = msgspec.json.decode(text, type=Document, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{path}: it is not a LIF 1.0 layout: {explain(error)}") from error
     except msgspec.DecodeError as error:
-        raise InputError(f"{path}: {error}") from error
+        at = re.search(r"\(byte (\d+)\)", str(error))
+        line = text.encode().count(b"\n", 0, int(at[1]) if at else None) + 1
+        raise InputError(f"{path}, line {line}: {error}") from error
     except RecursionError:
         raise InputError(f"{path}: it is nested far deeper than a layout is") from None
+    if not any(layout.nodes for layout in document.layouts):
+        raise InputError(f"{path}: it has no nodes")
     reader = _Reader(path, placing, builder)
     for layout in document.layouts:
         for node in layout.nodes:

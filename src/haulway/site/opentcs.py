@@ -13,6 +13,7 @@ from typing import Any
 from xml.etree.ElementTree import Element, ParseError
 
 import msgspec
+import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 
 from haulway.errors import InputError
@@ -260,13 +261,9 @@ class _Importer:
         docks = {name: dock for name, dock in roadmap.docks.items() if name in served}
         serials = self._serials(vehicles)
         busy = {node for dock in docks.values() for node in dock.nodes}
-        parking = set(site.parking[FLEET])
-        order = sorted(ground.nodes, key=lambda node: (node not in parking, node in busy))
-        starts = _spread(
-            [roadmap.nodes[node] for node in order],
-            len(serials),
-            2 * math.hypot(fleet["length_m"], fleet["width_m"]),
-        )
+        ranks = (inside.intersection(site.parking[FLEET]), inside - busy, busy & inside)
+        choices = [[node for node in roadmap.nodes.values() if node.id in rank] for rank in ranks]
+        starts = _spread(choices, len(serials), math.hypot(fleet["length_m"], fleet["width_m"]))
         if len(starts) < len(serials):
             raise InputError(f"{self.path}: it has room for {len(starts)} vehicles, not for {len(serials)}")
         fleet["vehicles"] = [{"serial": s, "start": node.id} for s, node in zip(serials, starts, strict=True)]
@@ -301,9 +298,15 @@ def _properties(within: Element, key: str) -> list[str]:
     return [value for value in dict.fromkeys(values) if value]
 
 
-def _spread(nodes: list[Node], count: int, apart_m: float) -> list[Node]:
+def _spread(choices: list[list[Node]], count: int, apart_m: float) -> list[Node]:
+    """From the first list while it has room, then from the next; always the node farthest from those taken."""
     chosen: list[Node] = []
-    for node in nodes:
-        if len(chosen) < count and all(math.dist((node.x, node.y), (o.x, o.y)) >= apart_m for o in chosen):
-            chosen.append(node)
+    for nodes in filter(None, choices):
+        spots = np.array([complex(node.x, node.y) for node in nodes])
+        free_m = np.full(len(nodes), np.inf)
+        for node in chosen:
+            free_m = np.minimum(free_m, abs(spots - complex(node.x, node.y)))
+        while len(chosen) < count and free_m[farthest := int(free_m.argmax())] >= apart_m:
+            chosen.append(nodes[farthest])
+            free_m = np.minimum(free_m, abs(spots - spots[farthest]))
     return chosen

@@ -56,7 +56,8 @@ def read_roadmap_tables(
     def rows(name: str | None, sheet: str, columns: Sequence[Column]) -> Iterator[Row]:
         if name:
             source = beside(path, name)
-            yield from read_table(source, columns, builder.problems, sheet=sheet, encoding=encoding)
+            table = read_table(source, columns, builder.problems, sheet=sheet, encoding=encoding)
+            yield from (row for row in table if row[columns[0].name] is not None)
 
     builder.begin_file()
     for row in rows(file.tables.nodes, "nodes", NODES):
@@ -64,7 +65,8 @@ def read_roadmap_tables(
         use = NodeUse(theta=None if heading is None else math.radians(heading))
         uses = dict.fromkeys(_listed(row, "fleets", "fleet", fleets) or fleets, use)
         builder.add_node(
-            row.place("node"), Node(row["node"], row["map"] or DEFAULT_MAP, row["x"], row["y"], uses)
+            row.place("node"),
+            Node(row["node"], row["map"] or DEFAULT_MAP, row["x"] or 0.0, row["y"] or 0.0, uses),
         )
     for row in rows(file.tables.lanes, "lanes", LANES):
         _add_lane(row, fleets, builder)

@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from haulway.errors import InputError
@@ -54,16 +55,19 @@ def read_sheets(content: bytes, name: str, encoding: str | None) -> list[Sheet]:
 
 
 def _split(text: str, delimiter: str, name: str) -> Iterator[list[str]]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    """An empty line is added: if it does not come out as an empty row, a quotation has swallowed the rest."""
+    lines = chain(io.StringIO(text, newline=None), ["\n"])
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    number, cells = 0, list[str]()
     try:
         for number, cells in enumerate(reader, 1):
-            if number > MAX_ROWS:
+            if number > MAX_ROWS + 1:
                 raise InputError(f"{name}: it has more than the limit of {MAX_ROWS} rows")
             yield cells
     except csv.Error as error:
-        raise InputError(
-            f"{name}, line {reader.line_num}: {error}; is a quotation mark left open?"
-        ) from error
+        raise InputError(f"{name}, row {number + 1}: {error}; is a quotation mark left open?") from error
+    if cells:
+        raise InputError(f"{name}, row {number}: a quotation mark is left open")
 
 
 def _workbook(content: bytes, name: str) -> list[Sheet]:

@@ -16,7 +16,7 @@ from haulway.errors import InputError
 from haulway.site import sections
 from haulway.site.access import Access
 from haulway.site.plc import Plc, SignalSettings, StopInput
-from haulway.site.problems import Problems, read_utf8, unknown
+from haulway.site.problems import Problems, quoted, read_utf8, unknown
 from haulway.site.sections import Globs, Name, Section
 from haulway.site.webhooks import History, Webhook
 
@@ -120,6 +120,11 @@ def _table_type(kind: inspect.Type) -> inspect.StructType | None:
     return None
 
 
+def _choices(kind: inspect.Type) -> tuple[object, ...]:
+    options = kind.types if isinstance(kind, inspect.UnionType) else (kind,)
+    return tuple(value for each in options if isinstance(each, inspect.LiteralType) for value in each.values)
+
+
 def _check_table(
     table: dict[str, Any], info: inspect.StructType, place: str, problems: Problems, top: bool = False
 ) -> None:
@@ -128,6 +133,10 @@ def _check_table(
     for key, value in table.items():
         if key not in fields:
             problems.error(place, unknown("key", key, [name for name in fields if name != "vendor_fleet"]))
+        elif (choices := _choices(fields[key].type)) and value not in choices:
+            problems.error(
+                place, f"{key} must be one of {', '.join(map(repr, choices))}, not {quoted(str(value))}"
+            )
         elif inner := _table_type(fields[key].type):
             title = key.removeprefix("vendor_")
             if isinstance(value, dict):

@@ -8,6 +8,7 @@ Nothing is guessed: a value that can be read in two ways is an error that names 
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,14 +52,14 @@ class Row:
 
     def one_of(self, column: str, kind: str, known: Collection[str], text: str | None = None) -> str | None:
         """The name that the cell means, in any letter case if that leaves no doubt. Else notes an error."""
-        name: str = self[column] if text is None else text
-        if name in known:
+        name: str | None = self[column] if text is None else text
+        if name is None or name in known:
             return name
         if kind not in self.table.folded:
             self.table.folded[kind] = {}
             for each in known:
-                self.table.folded[kind].setdefault(each.casefold(), []).append(each)
-        alike = self.table.folded[kind].get(name.casefold(), [])
+                self.table.folded[kind].setdefault(_folded(each), []).append(each)
+        alike = self.table.folded[kind].get(_folded(name), [])
         if len(alike) == 1:
             return alike[0]
         self.error(column, unknown(kind, name, known))
@@ -74,7 +75,7 @@ def read_table(
     sheet: str = "",
     encoding: str | None = None,
 ) -> list[Row]:
-    """The rows without faults. The caller checks them further, then calls `problems.raise_errors()`.
+    """A faulty cell is None, and is noted. The caller checks further, then calls `problems.raise_errors()`.
 
     `name` stands for bytes in messages. `sheet` chooses among several sheets that have the columns.
     """
@@ -108,8 +109,12 @@ def read_table(
     return chosen[0].rows(columns)
 
 
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 def _key(title: object) -> str:
-    return re.sub(r"[\W_]+", "", str(title)[:200].casefold())
+    return re.sub(r"[\W_]+", "", _folded(str(title)[:200]))
 
 
 class _Table:
@@ -148,7 +153,7 @@ class _Table:
         sign = decimal_sign((cells[at] for _, cells in body for at in numeric), self.sheet.delimiter)
         empty, rows = dict.fromkeys(column.name for column in columns), []
         for number, cells in body:
-            row, before = Row(number, dict(empty), self), self.problems.errors
+            row = Row(number, dict(empty), self)
             if self.sheet.delimiter and any(cell.strip() for cell in cells[width:]):
                 cause = (
                     f"it has more cells than the header; quote a value that holds {self.sheet.delimiter!r}"
@@ -160,8 +165,7 @@ class _Table:
                     row.values[column.name] = self._value(cells[at], column, sign)
                 except Unreadable as error:
                     row.error(column.name, str(error))
-            if self.problems.errors == before:
-                rows.append(row)
+            rows.append(row)
         return rows
 
     def _check_header(self) -> None:

@@ -51,7 +51,7 @@ def read_task_list(
     tasks, rows_by_id = [], dict[str, int]()
     for row in read_table(source, COLUMNS, problems, name=name, sheet="tasks", encoding=encoding):
         start, end = row.one_of("from", "station", site.stations), row.one_of("to", "station", site.stations)
-        if (first := rows_by_id.setdefault(row["task"], row.number)) != row.number:
+        if row["task"] and (first := rows_by_id.setdefault(row["task"], row.number)) != row.number:
             row.error("task", f"row {first} has the id {row['task']!r} too")
         if start and start == end:
             row.error("to", f"the pallet is to go from {start} to the same station")

@@ -1,5 +1,7 @@
 """`haulway check` and `haulway schema`: finding faults in a site before it runs."""
 
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -61,7 +63,7 @@ def check(
         problems = gathered.found
     else:
         site = load_site(file, encoding)
-        roadmap, problems = site.roadmap, check_site(site)
+        roadmap, problems = site.roadmap, [*_without_driver(site), *check_site(site)]
         if tasks:
             listed = read_task_list(tasks, site, encoding=encoding)
             problems = (
@@ -82,7 +84,9 @@ def check(
         else {"stations": len(roadmap.docks)}
     )
     if json:
-        print(msgspec.json.encode({**counts, "problems": problems, "tasks": listed}).decode())
+        sys.stdout.buffer.write(
+            msgspec.json.encode({**counts, "problems": problems, "tasks": listed}) + b"\n"
+        )
     else:
         for problem in problems:
             print(f"{problem.severity}: {problem.text}")
@@ -108,6 +112,19 @@ def _picture_path(file: Path, plot: list[Path] | None) -> Path | None:
     if len(plot) > 1 or any(path.suffix.lower() != ".svg" for path in plot):
         raise InputError(f"--plot takes one file name that ends in .svg, not {' '.join(map(str, plot))}")
     return plot[0] if plot else Path(f"{file.stem}.svg")
+
+
+def _without_driver(site: "Site") -> "Iterator[Problem]":
+    from haulway.drivers.plugin import find_builder
+    from haulway.site.problems import Problem
+
+    for devices in (site.vendor_fleets, site.lifts, site.conveyors):
+        for device in devices.values():
+            try:
+                if device.driver != "plc" or device.name in site.vendor_fleets:
+                    find_builder(site, device)
+            except InputError as error:
+                yield Problem("error", str(error))
 
 
 def _without_route(site: "Site", path: Path, trips: list[tuple[str, str, str]]) -> "list[Problem]":
