@@ -26,6 +26,8 @@ def build_app() -> App:
 
 def main() -> None:
     """A command that returns a number exits with it."""
+    # A name that the terminal cannot show must not end the command.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         build_app()(exit_on_error=False)
     except CycloptsError:

@@ -44,7 +44,8 @@ class Carrier(Protocol):
 
         A vehicle or lift acts on the first; the rest are a forecast. A conveyor acts on its first pick and
         its first drop. A carrier that takes whole legs gets pairs, a pick and its drop, and starts a pair
-        when both are GO. An errand at GO stays in the list until it is reported on or recalled, or a person
+        when both are GO; the pair stays whole until its drop is reported.
+        An errand at GO stays in the list until it is reported on or recalled, or a person
         has said where the pallet is: then the driver must see to it that it is never carried out.
         """
 

@@ -1,0 +1,217 @@
+"""What each trip may do in one round of booking, and what each choice costs.
+
+A trip is offered its routes to the destination. It can always stay where it is, at a price. Only a trip that
+cannot reach its destination and is in the way is also offered to step aside: onto a vehicle that its floor
+can spare, a buffer, or a refuge. The prices are tiers so far apart that no saving of time crosses them.
+"""
+
+from collections import Counter
+from functools import lru_cache
+from math import hypot
+
+from haulway.flow.board import Board
+from haulway.flow.network import Route
+from haulway.flow.steps import Act
+from haulway.flow.timetable import Aim, Place, Stay, Trip
+from haulway.site.model import Station
+
+TIER = 1e7
+WAITS_WELL = 10 * TIER  # for ending anywhere but at the destination
+ON_VEHICLE, ON_BUFFER, ON_REFUGE, ON_DESTINATION, IN_THE_WAY = (
+    WAITS_WELL + tier * TIER for tier in range(1, 6)
+)
+REFUGES_TRIED = 2  # near each stop on the way
+MAX_ASIDE_ROUTES = 12
+MAX_WAIT_FOR_QUEUE_S = 1800
+
+Choice = tuple[tuple[int, ...], float]  # steps, and a price
+
+
+class Refuges:
+    """The stations where a pallet may be left without cutting a route."""
+
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self.vital = board.network.sole_handovers() | {
+            s.name for s in board.site.stations.values() if s.landing
+        }
+        self._of: dict[tuple[str, str | None], list[Station]] = {}
+        for station in board.site.stations.values():
+            if station.name not in self.vital:
+                for carrier in station.carriers:
+                    self._of.setdefault((carrier, station.map), []).append(station)
+        self.room = lru_cache(10_000)(self._room)
+
+    def near(self, name: str) -> list[Station]:
+        board, here = self._board, self._board.site.stations[name]
+        free = (
+            station
+            for carrier in here.carriers
+            for station in self._of.get((carrier, here.map), ())
+            if station.name not in board.closed
+            and not board.register.awaited[station.name]
+            and not board.stations[station.name].facts.resting
+            and all(stay is not stay.trip.stays[-1] for stay in board.stations[station.name].place.queue[-1:])
+        )
+
+        def rank(station: Station) -> tuple[bool, bool, float]:
+            apart_m = hypot((station.x or 0) - (here.x or 0), (station.y or 0) - (here.y or 0))
+            return not station.buffer, bool(board.stations[station.name].place.queue), apart_m
+
+        return sorted(dict.fromkeys(free), key=rank)[:REFUGES_TRIED]
+
+    def _room(self, route: Route) -> int:
+        """How many pallets could wait along a route, beside the one on its destination."""
+        site, room = self._board.site, 0
+        for carrier, level in dict.fromkeys((hop.carrier, site.stations[hop.source].map) for hop in route):
+            room += sum(
+                station.name not in (route[0].source, route[-1].destination)
+                for station in self._of.get((carrier, level), ())
+            )
+            if belt := site.conveyors.get(carrier):
+                room += belt.capacity
+            elif fleet := site.fleets.get(carrier):
+                starts = (site.roadmap.nodes.get(vehicle.start or "") for vehicle in fleet.vehicles)
+                room += sum(node is not None and node.map == level for node in starts) // 2
+        return room
+
+
+class Choices:
+    """Made anew for each round."""
+
+    def __init__(self, board: Board, refuges: Refuges) -> None:
+        self._board = board
+        self._refuges = refuges
+        trips = board.trips.values()
+        self._moving = any(len(trip.stays) > 1 for trip in trips)
+        self._wanted = {
+            trip.task.destination for trip in trips if trip.stuck_s is not None and trip.aim is Aim.DELIVER
+        }
+        self._heading = Counter(trip.task.destination for trip in trips if trip.booked)
+
+    def pinned(self, trip: Trip, anchor: Stay) -> bool:
+        """The pallet cannot be moved from its place now."""
+        board = self._board
+        assert anchor.place
+        carrier = (
+            board.carrier_of(trip) if anchor is not trip.stays[0] else board.carriers.get(anchor.place.label)
+        )
+        station = board.stations.get(anchor.place.name)
+        return bool(
+            trip.trouble
+            or (carrier and carrier.down)
+            or (station and station.facts.outage == "out_of_service")
+        )
+
+    def admit(self, trip: Trip) -> bool:
+        """Whether a pallet that is still at its source may be booked. Counts it in if so."""
+        board, task = self._board, trip.task
+        destination = board.stations[task.destination]
+        if task.destination in board.closed or trip.aim is not Aim.DELIVER:
+            return False
+        # People refill a source at once, so a pallet that set off for it would wait on its vehicle for long.
+        refilled = board.register.awaited[task.destination] and board.timetable.on(destination.place)
+        if refilled and self._moving and board.now_s() - trip.since_s < MAX_WAIT_FOR_QUEUE_S:
+            return False
+        routes = self._routes(trip.stays[0], (*trip.stops, task.destination))
+        if not routes or self._heading[task.destination] + bool(
+            destination.facts.resting
+        ) > self._refuges.room(routes[0]):
+            return False
+        self._heading[task.destination] += 1
+        self._moving = True
+        return True
+
+    def of(self, trip: Trip, anchor: Stay) -> list[Choice]:
+        board, task = self._board, trip.task
+        assert anchor.place
+        if self.pinned(trip, anchor):
+            return [((), WAITS_WELL)]
+        choices: list[Choice] = []
+        if trip.aim is Aim.DELIVER and (
+            task.destination not in board.closed or task.destination == anchor.place.name
+        ):
+            removal = board.steps.removal(task.destination).index
+            routes = self._routes(anchor, (*trip.stops, task.destination))
+            choices += [((*self._steps(anchor, route), removal), 0.0) for route in routes]
+        choices.append(((), self.ending_price(trip, anchor.place, anchor)))
+        if choices[-1][1] == IN_THE_WAY and (trip.stuck_s is not None or len(choices) == 1):
+            choices += self._aside(trip, anchor)[:MAX_ASIDE_ROUTES]
+        return choices
+
+    def ending_price(self, trip: Trip, place: Place, anchor: Stay) -> float:
+        """For keeping `place` for ever."""
+        board, there = self._board, place is anchor.place
+        if station := board.site.stations.get(place.name):
+            if there and not trip.started and anchor is trip.stays[0]:
+                blocks = trip.aim is Aim.DELIVER and trip.stuck_s is not None and place.name in self._wanted
+                return IN_THE_WAY if blocks and trip.task.destination not in board.closed else WAITS_WELL
+            if place.name in self._refuges.vital or (
+                there and place.name in self._wanted and trip.aim is not Aim.SET_DOWN
+            ):
+                return IN_THE_WAY
+            if there:
+                return WAITS_WELL
+            return (
+                ON_DESTINATION
+                if place.name in self._wanted or self._heading[place.name]
+                else ON_BUFFER
+                if station.buffer
+                else ON_REFUGE
+            )
+        fleet = board.site.fleet_of.get(place.name)
+        if fleet and self._spare(
+            trip, fleet.name, trip.stays[-1].step.source if not there else anchor.step.source
+        ):
+            return WAITS_WELL if there else ON_VEHICLE
+        return IN_THE_WAY
+
+    def _spare(self, trip: Trip, fleet: str, station: str) -> bool:
+        """At most half of a floor's vehicles wait with a pallet, and only with one that may soon go on."""
+        vehicles = self._board.working_at(fleet, station)
+        ends = (vehicle.place.queue[-1] for vehicle in vehicles if vehicle.place and vehicle.place.queue)
+        waiting = sum(
+            stay is stay.trip.stays[-1] and stay.trip.since_s <= trip.since_s and stay.trip is not trip
+            for stay in ends
+        )
+        return trip.aim is Aim.DELIVER and waiting < len(vehicles) // 2
+
+    def _origin(self, anchor: Stay) -> tuple[str, str | None]:
+        assert anchor.place
+        aboard = anchor.step.act in (Act.PICK, Act.SHIFT)
+        return (anchor.step.source, anchor.step.carrier) if aboard else (anchor.place.name, None)
+
+    def _routes(self, anchor: Stay, stops: tuple[str, ...]) -> list[Route]:
+        source, aboard = self._origin(anchor)
+        if any(stop in self._board.closed and stop != source for stop in stops[:-1]):
+            return []
+        return self._board.network.routes(source, stops, aboard)
+
+    def _steps(self, anchor: Stay, route: Route) -> tuple[int, ...]:
+        return self._board.steps.along(route, anchor.step if self._origin(anchor)[1] else None)
+
+    def _aside(self, trip: Trip, anchor: Stay) -> list[Choice]:
+        board = self._board
+        source, aboard = self._origin(anchor)
+        onward = board.register.network.routes(source, (*trip.stops, trip.task.destination), aboard)
+        way = onward[0] if onward else ()
+        choices: list[Choice] = []
+        for hop in way[bool(aboard) :] if trip.started else way[:1]:
+            if hop.carrier in board.site.fleets and self._spare(trip, hop.carrier, hop.source):
+                pick = board.steps.step((Act.PICK, hop.carrier, hop.source, "", 0)).index
+                routes = (
+                    self._routes(anchor, (hop.source,))
+                    if hop.source == source or hop.source not in board.closed
+                    else []
+                )
+                choices += [((*self._steps(anchor, route), pick), ON_VEHICLE) for route in routes[:1]]
+        lift = board.site.lifts.get(aboard or "")
+        stops = (source, *(hop.destination for hop in way), *(lift.stations if lift else ()))
+        for refuge in dict.fromkeys(refuge for stop in stops for refuge in self._refuges.near(stop)):
+            place = board.stations[refuge.name].place
+            if place is not anchor.place:
+                price = self.ending_price(trip, place, anchor)
+                choices += [
+                    (self._steps(anchor, route), price) for route in self._routes(anchor, (refuge.name,))[:1]
+                ]
+        return choices

@@ -1,0 +1,202 @@
+"""The routes that a site allows: chains of legs, each by one carrier between two stations.
+
+A pallet is set down on its way only at a landing, a hand-over, a buffer or a compulsory stop. Where two
+fleets share several stations on a map, they hand over at the buffers among them if there are any. One carrier
+takes two legs in a row only to park the pallet on a buffer, and a route does that at most once.
+"""
+
+import difflib
+import heapq
+import itertools
+from collections.abc import Callable, Container, Iterator, Sequence
+from functools import lru_cache
+from math import inf
+from typing import Literal, NamedTuple
+
+from haulway.errors import RefusedError
+from haulway.site.model import Site, Station
+
+DIRECT_ROUTES = 4
+PARKING_ROUTES = 2
+MAX_PARTIAL_ROUTES = 5000  # bounds the search where parallel hoists multiply the ways
+DETOUR_SHARE = 1.5  # of the fastest route
+DETOUR_S = 120  # on top of that share
+REMEMBERED_TRIPS = 20_000
+
+
+class Hop(NamedTuple):
+    carrier: str
+    source: str
+    destination: str
+
+
+Route = tuple[Hop, ...]
+
+
+def _always(carrier: str, station: str) -> bool:
+    return True
+
+
+class Network:
+    """`serves` says whether a carrier works at a station now, and no route leads over a `closed` one.
+
+    Call `forget` when either changes. A closed source or destination is the caller's business.
+    """
+
+    def __init__(
+        self, site: Site, serves: Callable[[str, str], bool] = _always, closed: Container[str] = ()
+    ) -> None:
+        self._closed = closed
+        self._site = site
+        self._serves = serves
+        self._transit: dict[str, list[str]] = {}
+        for station in site.stations.values():
+            if station.buffer or station.handover:
+                for carrier in station.carriers:
+                    self._transit.setdefault(carrier, []).append(station.name)
+        self._buffered = {
+            (one, other, station.map)
+            for station in site.stations.values()
+            if station.buffer
+            for one, other in itertools.permutations(station.carriers, 2)
+        }
+        self.hop_s = lru_cache(10 * REMEMBERED_TRIPS)(self._hop_s)
+        self._between = lru_cache(REMEMBERED_TRIPS)(self._search)
+        self._remaining_s = lru_cache(REMEMBERED_TRIPS // 10)(self._times_to)
+
+    def forget(self) -> None:
+        self._between.cache_clear()
+        self._remaining_s.cache_clear()
+
+    def kind(self, carrier: str) -> Literal["agv", "lift", "conveyor"]:
+        return (
+            "lift"
+            if carrier in self._site.lifts
+            else "conveyor"
+            if carrier in self._site.conveyors
+            else "agv"
+        )
+
+    def sole_handovers(self) -> set[str]:
+        """The stations without which two fleets could not hand over on their map."""
+        shared: dict[tuple[str, str, str | None], list[str]] = {}
+        for station in self._site.stations.values():
+            for one, other in itertools.combinations(station.carriers, 2):
+                if station.buffer or (one, other, station.map) not in self._buffered:
+                    shared.setdefault((one, other, station.map), []).append(station.name)
+        return {names[0] for names in shared.values() if len(names) == 1}
+
+    def route_s(self, route: Route) -> float:
+        return sum(self.hop_s(*hop) for hop in route)
+
+    def routes(self, source: str, stops: Sequence[str], aboard: str | None = None) -> list[Route]:
+        """Ways from `source` over each of `stops` in turn, fastest first.
+
+        With `aboard`, that carrier has taken the pallet at `source`, and may also put it back there.
+        """
+        found = self._between(source, stops[0], aboard)
+        for here, there in itertools.pairwise(stops):
+            joined = (first + rest for first in found for rest in self._between(here, there, None))
+            found = sorted(joined, key=self.route_s)[: DIRECT_ROUTES + PARKING_ROUTES]
+        return found
+
+    def fastest(self, source: str, destination: str) -> Route:
+        """The route of a new task. Refuses a task that this site cannot carry out."""
+        source, destination = (
+            station_named(self._site, source).name,
+            station_named(self._site, destination).name,
+        )
+        if source == destination:
+            raise RefusedError("SAME_STATION", f"{source} is both the source and the destination")
+        stops = self._site.compulsory_stops(source, destination)
+        if routes := self.routes(source, (*stops, destination)):
+            return routes[0]
+        over = f" over {', '.join(stops)}" if stops else ""
+        raise RefusedError("NO_ROUTE", f"no carriers lead from {source} to {destination}{over}")
+
+    def _hop_s(self, carrier: str, source: str, destination: str) -> float:
+        site = self._site
+        if lift := site.lifts.get(carrier):
+            return 2 * lift.transfer_s + lift.ride_s(source, destination)
+        if belt := site.conveyors.get(carrier):
+            return belt.travel_s if (source, destination) == (belt.source, belt.destination) else inf
+        fleet = site.fleets.get(carrier) or site.vendor_fleets[carrier]
+        return fleet.pick_s + site.times.between_s(carrier, source, destination, True) + fleet.drop_s
+
+    def _times_to(self, destination: str) -> dict[str, float]:
+        """Least seconds from each transit station, whatever the rules on changing carriers."""
+        remaining_s: dict[str, float] = {}
+        frontier = [(0.0, destination)]
+        while frontier:
+            rest_s, there = heapq.heappop(frontier)
+            if there in remaining_s:
+                continue
+            remaining_s[there] = rest_s
+            for carrier in self._site.stations[there].carriers:
+                for here in self._transit.get(carrier, ()) if self._serves(carrier, there) else ():
+                    if here not in remaining_s and here not in self._closed and self._serves(carrier, here):
+                        hop_s = self.hop_s(carrier, here, there)
+                        if hop_s < inf:
+                            heapq.heappush(frontier, (rest_s + hop_s, here))
+        return remaining_s
+
+    def _onward(self, route: Route, here: Station) -> Iterator[str]:
+        """The carriers that may take the pallet on from where `route` has brought it."""
+        last = route[-1].carrier if route else None
+        for carrier in here.carriers:
+            if carrier == last:
+                allowed = here.buffer and self.kind(carrier) == "agv" and not _parks(route)
+            elif last and self.kind(last) == self.kind(carrier) == "agv":
+                allowed = here.buffer or (last, carrier, here.map) not in self._buffered
+            else:
+                allowed = True
+            if allowed and self._serves(carrier, here.name):
+                yield carrier
+
+    def _search(self, source: str, destination: str, aboard: str | None) -> list[Route]:
+        if source == destination and aboard is None:
+            return [()]
+        remaining_s = self._remaining_s(destination)
+        found: list[Route] = []
+        room = {False: DIRECT_ROUTES, True: PARKING_ROUTES}
+        frontier: list[tuple[float, float, Route]] = [(0.0, 0.0, ())]
+        limit_s = inf
+        for _ in range(MAX_PARTIAL_ROUTES):
+            if not frontier or frontier[0][0] > limit_s:
+                break
+            total_s, spent_s, route = heapq.heappop(frontier)
+            here = route[-1].destination if route else source
+            if route and here == destination:
+                limit_s = min(limit_s, total_s * DETOUR_SHARE + DETOUR_S)
+                if room[_parks(route)]:
+                    room[_parks(route)] -= 1
+                    found.append(route)
+                continue
+            visited = {hop.destination for hop in route} | (set() if aboard else {source})
+            for carrier in (
+                [aboard] if aboard and not route else self._onward(route, self._site.stations[here])
+            ):
+                ends = dict.fromkeys(self._transit.get(carrier, ()))
+                if carrier in self._site.stations[destination].carriers:
+                    ends[destination] = None
+                for there in ends:
+                    if there in remaining_s and there not in visited and self._serves(carrier, there):
+                        reached_s = spent_s + self.hop_s(carrier, here, there)
+                        if reached_s < inf:
+                            longer = (*route, Hop(carrier, here, there))
+                            heapq.heappush(frontier, (reached_s + remaining_s[there], reached_s, longer))
+        return found
+
+
+def _parks(route: Route) -> bool:
+    return any(first.carrier == second.carrier for first, second in itertools.pairwise(route))
+
+
+def station_named(site: Site, name: str) -> Station:
+    """Refuses an unknown name, and suggests the nearest known one."""
+    if station := site.stations.get(name):
+        return station
+    near = difflib.get_close_matches(name, site.stations, n=1)
+    raise RefusedError(
+        "UNKNOWN_STATION", f"there is no station {name!r}" + (f"; did you mean {near[0]!r}?" if near else "")
+    )

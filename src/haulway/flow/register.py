@@ -1,0 +1,140 @@
+"""The open tasks: who may join them, what their legs say, and what the warehouse system is told.
+
+A pallet is in at most one open task. Ended tasks live in the task book only.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from haulway.errors import InputError, RefusedError
+from haulway.flow.network import Network, Route
+from haulway.flow.ports import TaskBook
+from haulway.flow.tasks import Leg, LegStatus, Task, TaskRequest, TaskStatus
+from haulway.journal import Event, Journal
+from haulway.site.model import Site
+
+
+class Register:
+    def __init__(self, site: Site, journal: Journal, book: TaskBook, wall_s: Callable[[], float]) -> None:
+        self._site = site
+        self._journal = journal
+        self._book = book
+        self._wall_s = wall_s
+        self.network = Network(site)  # of the whole site, as if nothing were out of service
+        self.open: dict[str, Task] = {}
+        self.of_pallet: dict[str, Task] = {}
+        # Tasks whose pallet has yet to appear, by source, oldest first; and their priorities.
+        self.awaited: dict[str, dict[str, Task]] = {name: {} for name in site.stations}
+        self.awaited_priorities: dict[str, Counter[int]] = {name: Counter() for name in site.stations}
+        self.lift_work_s: Counter[str] = Counter()  # what the awaited tasks will ask of each lift
+        for task in book.open_tasks():
+            try:
+                if task.location is None:
+                    self.network.fastest(task.source, task.destination)
+                elif task.destination not in site.stations:
+                    raise RefusedError("UNKNOWN_STATION", f"there is no station {task.destination!r}")
+            except RefusedError as error:
+                raise InputError(
+                    f"the site file no longer fits the stored work: task {task.id}: {error.detail}. "
+                    "Start with the old site file, and let that task end or cancel it"
+                ) from None
+            self._enter(task)
+
+    def draft(self, requests: Sequence[TaskRequest], ended: dict[str, Task]) -> list[tuple[Task, bool]]:
+        """A task for each request, and whether it is new. Refuses all if one is wrong, and changes nothing."""
+        drafts: dict[str, Task] = {}
+        pallets: dict[str, Task] = {}
+        result = []
+        for request in requests:
+            known = self.open.get(request.id) or ended.get(request.id) or drafts.get(request.id)
+            try:
+                if known and known.request != request:
+                    raise RefusedError("TASK_ID_CONFLICT", "this id is taken by a task with other content")
+                if not known and (other := self.of_pallet.get(request.pallet) or pallets.get(request.pallet)):
+                    raise RefusedError(
+                        "PALLET_IN_OPEN_TASK", f"pallet {request.pallet} is in open task {other.id}"
+                    )
+                task = known or self._new(request)
+            except RefusedError as error:
+                raise RefusedError(error.reason, f"task {request.id}: {error.detail}") from None
+            if not known:
+                drafts[task.id] = pallets[task.pallet] = task
+            result.append((task, not known))
+        if drafts and len(self.open) + len(drafts) > (limit := self._site.flow.max_open_tasks):
+            raise RefusedError(
+                "TOO_MANY_TASKS", f"at most {limit} tasks may be open; see flow.max_open_tasks"
+            )
+        return result
+
+    def _new(self, request: TaskRequest) -> Task:
+        return Task(
+            id=request.id,
+            pallet=request.pallet,
+            source=request.source,
+            destination=request.destination,
+            priority=request.priority,
+            type=request.type,
+            category=request.category,
+            material=request.material,
+            request=request,
+            legs=self.legs_along(self.network.fastest(request.source, request.destination), 0),
+            created_unix_s=self._wall_s(),
+        )
+
+    def legs_along(self, route: Route, legs_before: int) -> list[Leg]:
+        return [
+            Leg(order, hop.carrier, self.network.kind(hop.carrier), hop.source, hop.destination)
+            for order, hop in enumerate(route, legs_before + 1)
+        ]
+
+    def add(self, task: Task) -> None:
+        self._enter(task)
+        self.tell(task, "created")
+
+    def _enter(self, task: Task) -> None:
+        self.open[task.id] = self.of_pallet[task.pallet] = task
+        self.set_awaited(task, task.location is None)
+
+    def set_awaited(self, task: Task, awaited: bool) -> None:
+        """Take a task out before its priority or legs change, and put it back afterwards."""
+        waiting = self.awaited.get(task.source, {})
+        if awaited == (task.id in waiting):
+            return
+        if awaited:
+            waiting[task.id] = task
+        else:
+            del waiting[task.id]
+        sign = 1 if awaited else -1
+        priorities = self.awaited_priorities[task.source]
+        priorities[task.priority] += sign
+        if not priorities[task.priority]:
+            del priorities[task.priority]
+        for leg in task.legs:
+            if leg.carrier in self._site.lifts:
+                self.lift_work_s[leg.carrier] += sign * round(
+                    self.network.hop_s(leg.carrier, leg.source, leg.destination)
+                )
+
+    def end(self, task: Task, status: TaskStatus) -> None:
+        self.set_awaited(task, False)
+        del self.open[task.id], self.of_pallet[task.pallet]
+        task.legs = [leg for leg in task.legs if leg.status is LegStatus.DONE]
+        task.status, task.finished_unix_s = status, self._wall_s()
+        self.tell(task, status.value)
+
+    def save(self, task: Task) -> None:
+        self._book.save(task)
+
+    def tell(self, task: Task, what: str) -> None:
+        self._book.save(task)
+        body = {
+            "id": task.id,
+            "pallet": task.pallet,
+            "from": task.source,
+            "to": task.destination,
+            "priority": task.priority,
+            "status": task.status.value,
+            "location": task.location,
+            "note": task.note,
+        }
+        self._journal.announce(Event(f"task.{what}", task.id, self._wall_s(), body))
