@@ -60,6 +60,13 @@ class People:
             else:
                 self._plant.loop.call_at(self._plant.started_s + release_s, self._release, batch)
 
+    def look_out_for(self, pallet: str, source: str, destination: str) -> None:
+        """For a pallet that comes into the plant by other hands."""
+        now_s = self._plant.now_s()
+        self.under_way[pallet] = Shipment(next(self._order), pallet, source, destination, now_s, now_s)
+        self.expected += 1
+        self._finished.clear()
+
     async def all_delivered(self) -> None:
         """The caller bounds the wait."""
         await self._finished.wait()

@@ -8,10 +8,12 @@ Rules:
 """
 
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from itertools import count
+
+import msgspec
 
 from haulway.errors import InputError
 from haulway.site.model import Site
@@ -42,6 +44,7 @@ class Wiring:
 
     plc: Plc
     endpoint: Endpoint
+    named_by_option: bool = False
     signals: list[Signal] = field(default_factory=list)
     map_id: int | None = None
 
@@ -59,17 +62,55 @@ def plan_wiring(site: Site, plc_url: str | None, any_host: bool = False) -> list
     return [wiring for wiring in planner.wirings.values() if wiring.signals]
 
 
+def as_fitted(site: Site, wirings: list[Wiring]) -> Site:
+    """The site as flow must see it: a station that no PLC reads has no sensors."""
+    wired = {signal.device for wiring in wirings for signal in wiring.signals}
+    stations = {
+        name: station
+        if name in wired or station.simulated
+        else msgspec.structs.replace(station, sensing="none")
+        for name, station in site.stations.items()
+    }
+    return replace(site, stations=stations)
+
+
 def signal_problems(site: Site) -> list[Problem]:
     """What is wrong whatever `--plc` will say."""
     if not site.signals and not site.plcs:
         return []
-    return _Planner(
-        site, None if any(plc.default_map and plc.url for plc in site.plcs) else stand_in(site), True
-    ).problems
+    return _Planner(site, _stand_in(site), any_host=True).problems
 
 
-def stand_in(site: Site) -> Endpoint:
+def io_rows(site: Site, plc_url: str | None) -> Iterator[Sequence[object]]:
+    """With a header. The first seven columns can be read back as the site's table of signals."""
+    yield "plc", "device", "signal", "address", "type", "length", "invert", "written by", "meaning"
+    stand_in = _stand_in(site)
+    for wiring in plan_wiring(site, plc_url or (str(stand_in) if stand_in else None), any_host=True):
+        for signal in sorted(wiring.signals, key=lambda signal: signal.device != wiring.plc.name):
+            at, writer = signal.at, "Haulway" if signal.output else "PLC"
+            sized = at.type in ("text", "s7string") and wiring.endpoint.protocol != "opcua"
+            length = at.size - 2 * (at.type == "s7string") if sized else ""
+            meaning = signal.meaning + (
+                f": {wiring.map_id}" if signal.name == "map_id" and wiring.map_id else ""
+            )
+            wire, invert = at.type if at.bit is None else "bit", "yes" if signal.invert else ""
+            yield (
+                wiring.plc.name,
+                signal.device,
+                signal.name,
+                signal.address,
+                wire,
+                length,
+                invert,
+                writer,
+                meaning,
+            )
+
+
+def _stand_in(site: Site) -> Endpoint | None:
     """A `--plc` server that speaks the protocol in which the site's addresses for it are written."""
+    if any(plc.default_map and plc.url for plc in site.plcs):
+        return None
     with_url = {plc.name for plc in site.plcs if plc.url}
     for row in site.signals:
         if row.plc not in with_url and (row.plc or len(with_url) != 1):
@@ -134,7 +175,7 @@ class _Planner:
             elif at is None:
                 self.problems.append((None, f"[[plc]] {plc.name} has no url; give one, or --plc"))
             else:
-                self.wirings[plc.name] = Wiring(plc, at)
+                self.wirings[plc.name] = Wiring(plc, at, at is endpoint)
                 if plc in main and (plc.default_map or at.on_loopback or any_host):
                     self._default = self.wirings[plc.name]
             if len({name is None for name in (plc.certificate, plc.private_key, plc.server_certificate)}) > 1:

@@ -39,7 +39,6 @@ _MACHINE = (
         "enabled",
         "bit",
         "set by a command taken with run on; cleared by run off, a fault or manual mode",
-        leads=True,
     ),
     Role("moving", "bit", "a drive turns"),
     Role("loaded", "bit", "a pallet is on board"),

@@ -151,8 +151,11 @@ class Image:
         self._plc, self._memory = plc, memory
         self._signals: dict[str, list[Signal]] = {}
         self._outputs: dict[tuple[str, int], list[Signal]] = {}
+        self._shown: dict[tuple[str, str], Value] = {}
         self.areas: dict[str, bytearray] = {}
-        for signal in signals:
+        for signal in sorted(
+            signals, key=lambda signal: signal.leads
+        ):  # as a PLC must: sequence numbers last
             at = signal.at
             self._signals.setdefault(signal.device, []).append(signal)
             if signal.output:
@@ -169,9 +172,11 @@ class Image:
     def _refresh(self, device: str) -> None:
         values = self._memory.values.get(device, {})
         for signal in self._signals.get(device, ()):
-            if signal.name in values:
+            value = values.get(signal.name)
+            if value is not None and value != self._shown.get((device, signal.name)):
+                self._shown[device, signal.name] = value
                 area, span = self.areas[signal.at.area], _span(signal)
-                area[span] = encode(self._plc, signal, values[signal.name], bytes(area[span]))
+                area[span] = encode(self._plc, signal, value, bytes(area[span]))
 
     def read(self, area: str, start: int, size: int) -> bytes | None:
         """None if the PLC has no such memory."""
@@ -179,19 +184,22 @@ class Image:
         return data if len(data) == size else None
 
     def write(self, area: str, start: int, data: bytes) -> bool:
-        """Like a PLC's next cycle, it puts back any input that was overwritten."""
         if self.read(area, start, len(data)) is None:
             return False
-        written = self.areas[area].copy()
-        written[start : start + len(data)] = data
+        self.areas[area][start : start + len(data)] = data
+        self.written(area, start, len(data))
+        return True
+
+    def written(self, area: str, start: int, size: int) -> None:
+        """Hands the outputs in these bytes to the program."""
         received: dict[str, dict[str, Value]] = {}
-        for offset in range(start, start + len(data)):
+        for offset in range(start, start + size):
             for signal in self._outputs.get((area, offset), ()):
-                value = decode(self._plc, signal, bytes(written[_span(signal)]))
+                value = decode(self._plc, signal, bytes(self.areas[area][_span(signal)]))
                 received.setdefault(signal.device, {})[signal.name] = value
+                self._shown[signal.device, signal.name] = value
         for device, outputs in received.items():
             self._memory.receive(device, outputs)
-        return True
 
 
 def _span(signal: Signal) -> slice:

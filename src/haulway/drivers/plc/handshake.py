@@ -6,8 +6,8 @@ its `ack`, copies it to `ack`, and when the command has ended sets `result` and 
 - Writing the same frame again is never a second command, and a frame that comes late is ignored.
 - To withdraw a command, Haulway writes the same frame with `run` off. Whether or not the PLC had it, it
   then ends with a result. No outcome stays unknown while the PLC keeps its memory.
-- A PLC that has restarted shows `ack` 0. Number 1 is kept for a greeting that does nothing, so 0 can never
-  be mistaken for "not received yet".
+- A PLC that has restarted shows `ack` 0. Number 1 never moves a pallet, so for a transfer 0 can never be
+  mistaken for "not received yet".
 - A command's number is stored before it is written, so a restarted server recognises its own.
 """
 
@@ -15,9 +15,7 @@ from enum import Enum, IntEnum, auto
 
 import msgspec
 
-from haulway.drivers.plc.link import Values
-
-GREETING_SEQ = 1
+FIRST_SEQ = 1
 LAST_SEQ = 32767  # fits an INT as well as a WORD
 
 
@@ -50,20 +48,17 @@ class Order(msgspec.Struct, frozen=True):
     seq: int
     command: Command
     target: int = 0
-    errand: str = ""  # its command id, for a transfer
+
+    @property
+    def moves_pallet(self) -> bool:
+        return self.command in (Command.TAKE_IN, Command.HAND_OUT)
 
 
 def after(seq: int) -> int:
-    return seq + 1 if seq < LAST_SEQ else GREETING_SEQ + 1
+    return seq + 1 if seq < LAST_SEQ else FIRST_SEQ + 1
 
 
 def progress(order: Order, ack: int, done: int) -> Progress:
     if ack == order.seq:
         return Progress.ENDED if done == order.seq else Progress.RUNNING
     return Progress.UNANSWERED if after(ack) == order.seq else Progress.FORGOTTEN
-
-
-def frame(order: Order, prefix: str, run: bool) -> Values:
-    """In the order of writing. Only a lift, whose one channel has no prefix, has a target."""
-    target = {} if prefix else {"target": order.target}
-    return {"run": run, **target, f"{prefix}command": int(order.command), f"{prefix}seq": order.seq}

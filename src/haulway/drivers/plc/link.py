@@ -24,6 +24,8 @@ class Link(ABC):
         self.online = False
         self.why = "has not answered yet"  # while it is not online; follows the PLC's name in a sentence
         self.values: dict[str, Values] = {}  # by device, then by signal; outputs as they were last written
+        self.max_age_s: float | None = None  # of a scan, on the wall's clock; None where nothing polls
+        self.on_scan: list[Callable[[], object]] = []  # called after each poll, changed or not
         self._watchers: dict[str, tuple[int, Callable[[], object]]] = {}
 
     def watch(self, device: str, changed: Callable[[], object]) -> None:

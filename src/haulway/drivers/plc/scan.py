@@ -80,6 +80,7 @@ class ScannedLink(Link):
         """`leading` is false while this server may not command the PLC; it then sends no heartbeat."""
         super().__init__(plc.name)
         self.scans = 0
+        self.max_age_s = plc.timeout_s + plc.scan_ms / 1000
         self._plc, self._wire, self._map_id, self._leading = plc, wire, map_id, leading
         self._outputs = {(signal.device, signal.name): signal for signal in signals if signal.output}
         self._followers = {(signal.device, signal.follows): signal for signal in signals if signal.follows}
@@ -233,6 +234,8 @@ class ScannedLink(Link):
                 return
         if self.online:
             self._tell({signal.device for signal, _ in changed})
+            for scanned in self.on_scan:
+                scanned()
         else:
             log.info("PLC is online", plc=self.name)
             self._set_online(True)

@@ -1,0 +1,150 @@
+"""Reads and writes the variables of an OPC UA server.
+
+It reads, and does not subscribe: notifications of different nodes come in no set order, and silence would
+not show that a value is still fresh.
+"""
+
+import asyncio
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from asyncua import ua
+from asyncua.client.client import Client
+from asyncua.crypto import uacrypto
+from asyncua.crypto.security_policies import SecurityPolicyBasic256Sha256
+from asyncua.ua.attribute_ids import AttributeIds
+from asyncua.ua.uaerrors import UaError
+from cryptography import x509
+
+from haulway.drivers.plc.link import Value
+from haulway.drivers.plc.scan import Readings, WireError, abandon, polled
+from haulway.sim.clock import loop_speed
+from haulway.site.plc import Plc
+from haulway.site.plc_addresses import Endpoint, Signal
+
+# It would log every failed attempt to connect. The link logs each change once.
+logging.getLogger("asyncua").setLevel(logging.CRITICAL)
+
+NODES_PER_READ = 500
+SESSION_TIMEOUT_MS = 30_000  # a PLC has few sessions, and one that we abandon holds its place this long
+
+
+class OpcUaWire:
+    def __init__(self, plc: Plc, signals: Sequence[Signal], endpoint: Endpoint) -> None:
+        self._plc, self._signals, self._endpoint = plc, signals, endpoint
+        self._polled = polled(signals)
+        self._client: Client | None = None
+        self._nodes: dict[str, ua.NodeId] = {}  # by address, as is the next
+        self._types: dict[str, ua.VariantType] = {}
+
+    async def connect(self) -> None:
+        plc, speed = self._plc, loop_speed()
+        client = self._client = Client(
+            str(self._endpoint), plc.timeout_s * speed, watchdog_intervall=10 * speed
+        )
+        client.session_timeout = SESSION_TIMEOUT_MS
+        if plc.user:
+            client.set_user(plc.user)
+        if plc.password_env:
+            if plc.password_env not in os.environ:
+                raise WireError(f"needs its password in the environment variable {plc.password_env}")
+            client.set_password(os.environ[plc.password_env])
+        if plc.certificate and plc.private_key:
+            await _secure(client, plc.certificate, plc.private_key, plc.server_certificate)
+        with _translated():
+            await client.connect()
+            namespaces = await client.get_namespace_array()
+        self._nodes = {signal.address: node_id(signal.address, namespaces) for signal in self._signals}
+
+    async def disconnect(self) -> None:
+        if client := self._client:
+            self._client = None
+            if client.uaclient.protocol:
+                abandon(client.uaclient.protocol.transport)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(client.disconnect(), loop_speed())  # ends the library's own tasks
+
+    async def poll(self) -> Readings:
+        return await self.read(self._polled)
+
+    async def read(self, signals: Sequence[Signal]) -> Readings:
+        assert self._client
+        readings: Readings = []
+        for first in range(0, len(signals), NODES_PER_READ):
+            part = signals[first : first + NODES_PER_READ]
+            with _translated():
+                nodes = [self._nodes[signal.address] for signal in part]
+                replies = await self._client.uaclient.read_attributes(nodes, AttributeIds.Value)
+            for signal, reply in zip(part, replies, strict=True):
+                if reply.StatusCode is not None and not reply.StatusCode.is_good():
+                    raise WireError(f"replies '{reply.StatusCode.name}' for {signal.address}")
+                variant = reply.Value or ua.Variant()
+                self._types[signal.address] = variant.VariantType
+                readings.append((signal, _value(signal, variant.Value)))
+        return readings
+
+    async def write(self, outputs: Readings) -> None:
+        """A server may take the nodes of one request in any order, so the last goes in one of its own."""
+        assert self._client
+        for part in filter(None, (outputs[:-1], outputs[-1:])):
+            nodes = [self._nodes[signal.address] for signal, _ in part]
+            values = [ua.DataValue(variant(signal, new, self._types[signal.address])) for signal, new in part]
+            with _translated():
+                replies = await self._client.uaclient.write_attributes(nodes, values, AttributeIds.Value)
+            for (signal, _), reply in zip(part, replies, strict=True):
+                if not reply.is_good():
+                    raise WireError(f"replies '{reply.name}' to a write of {signal.address}")
+
+
+async def _secure(client: Client, certificate: str, private_key: str, server_certificate: str | None) -> None:
+    try:
+        # A server compares the client's URI with the one in its certificate.
+        names = (await uacrypto.load_certificate(certificate)).extensions.get_extension_for_class(
+            x509.SubjectAlternativeName
+        )
+        client.application_uri = names.value.get_values_for_type(x509.UniformResourceIdentifier)[0]
+        await client.set_security(
+            SecurityPolicyBasic256Sha256, certificate, private_key, server_certificate=server_certificate
+        )
+    except (OSError, ValueError, IndexError, x509.ExtensionNotFound) as error:
+        raise WireError(f"needs a readable key and certificates, ours with a URI in it ({error})") from error
+
+
+def node_id(address: str, namespaces: list[str]) -> ua.NodeId:
+    if address.startswith("nsu="):
+        uri, _, rest = address.removeprefix("nsu=").partition(";")
+        if uri not in namespaces:
+            raise WireError(f"has no namespace {uri}")
+        address = f"ns={namespaces.index(uri)};{rest}"
+    head, is_text, text = address.partition("s=") if address.startswith("s=") else address.partition(";s=")
+    if is_text:  # the library's parser would cut a name at a semicolon
+        return ua.NodeId(ua.String(text), ua.Int16(int(head.removeprefix("ns=") or 0)), ua.NodeIdType.String)
+    return ua.NodeId.from_string(address)
+
+
+def variant(signal: Signal, value: Value, wire_type: ua.VariantType) -> ua.Variant:
+    if wire_type is ua.VariantType.String:
+        return ua.Variant(value, wire_type)
+    number = int(bool(value) != signal.invert if signal.kind == "bit" else value)
+    return ua.Variant(bool(number) if wire_type is ua.VariantType.Boolean else number, wire_type)
+
+
+def _value(signal: Signal, raw: object) -> Value:
+    if signal.kind == "text":
+        if isinstance(raw, list) and all(isinstance(byte, int) and 0 <= byte < 256 for byte in raw):
+            raw = bytes(raw)
+        text = raw.decode(errors="replace") if isinstance(raw, bytes) else str(raw or "")
+        return text.partition("\0")[0].strip()
+    if not isinstance(raw, int):
+        raise WireError(f"holds {raw!r} in {signal.address}, where a {signal.kind} belongs")
+    return bool(raw) != signal.invert if signal.kind == "bit" else int(raw)
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except UaError as error:
+        raise WireError(f"replies '{error}'") from error
