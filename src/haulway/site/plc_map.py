@@ -9,11 +9,9 @@ Rules:
 
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from itertools import count
-
-import msgspec
 
 from haulway.errors import InputError
 from haulway.site.model import Site
@@ -62,16 +60,14 @@ def plan_wiring(site: Site, plc_url: str | None, any_host: bool = False) -> list
     return [wiring for wiring in planner.wirings.values() if wiring.signals]
 
 
-def as_fitted(site: Site, wirings: list[Wiring]) -> Site:
-    """The site as flow must see it: a station that no PLC reads has no sensors."""
+def unsensed(site: Site, wirings: list[Wiring]) -> list[str]:
+    """The stations whose pallets no sensor shows, because none is fitted or no PLC reads it."""
     wired = {signal.device for wiring in wirings for signal in wiring.signals}
-    stations = {
-        name: station
-        if name in wired or station.simulated
-        else msgspec.structs.replace(station, sensing="none")
+    return [
+        name
         for name, station in site.stations.items()
-    }
-    return replace(site, stations=stations)
+        if station.sensing == "none" or not (name in wired or station.simulated)
+    ]
 
 
 def signal_problems(site: Site) -> list[Problem]:
