@@ -20,6 +20,9 @@ import numba
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 COMPILE_LIMIT_S = 900
+# For a kernel that allocates nothing. Counting references to each array of a tuple, at each call of a helper,
+# otherwise takes most of its time.
+LEAN: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
 
 _in_background = False
 
@@ -29,18 +32,19 @@ def compile_in_background() -> None:
     _in_background = True
 
 
-def _dispatcher(function: Callable[..., Any]) -> Any:
+def _dispatcher(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     try:
-        return numba.njit(cache=True)(function)
+        return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return numba.njit(function)
+        return numba.njit(**options)(function)
 
 
 class Kernel(Generic[Arguments, Result]):
     """Every call must pass arguments of the same types."""
 
-    def __init__(self, function: Callable[Arguments, Result]) -> None:
+    def __init__(self, function: Callable[Arguments, Result], **options: Any) -> None:
         self._plain = function
+        self._options = options
         self._fast: Callable[Arguments, Result] | None = None
         self._started = False
 
@@ -61,7 +65,7 @@ class Kernel(Generic[Arguments, Result]):
 
     def _load(self, signature: tuple[Any, ...]) -> None:
         # The entry point skips numba's typing of the arguments, which for named tuples costs more than a search.
-        self._fast = _dispatcher(self._plain).compile(signature)
+        self._fast = _dispatcher(self._plain, self._options).compile(signature)
 
     def _compile_elsewhere(self, signature: tuple[Any, ...]) -> None:
         # Its own session keeps a Ctrl-C in the terminal from reaching it.
@@ -69,10 +73,10 @@ class Kernel(Generic[Arguments, Result]):
             [sys.executable, "-m", __name__], stdin=subprocess.PIPE, start_new_session=True
         )
         atexit.register(child.kill)
-        child.communicate(pickle.dumps((self._plain, signature)), COMPILE_LIMIT_S)
+        child.communicate(pickle.dumps((self._plain, self._options, signature)), COMPILE_LIMIT_S)
         self._load(signature)
 
 
 if __name__ == "__main__":
-    plain, types = pickle.load(sys.stdin.buffer)
-    _dispatcher(plain).compile(types)
+    plain, settings, types = pickle.load(sys.stdin.buffer)
+    _dispatcher(plain, settings).compile(types)

@@ -21,9 +21,9 @@ from haulway.flow.errands import Errands
 from haulway.flow.steps import Act
 from haulway.flow.timetable import Aim, Place, Stay, Trip
 from haulway.flow.urgency import Urgency
-from haulway.kernels import Kernel
+from haulway.kernels import LEAN, Kernel
 
-SOLVE = Kernel(search.solve)
+SOLVE = Kernel(search.solve, **LEAN)
 TRIES_PER_TRIP = 1
 MAX_WORK = 1500  # tries times trips, for one round
 NEW_TRIPS_WORK = 4000  # the same for first bookings; the rest waits for the next round

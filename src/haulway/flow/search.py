@@ -13,11 +13,17 @@ Improvement takes out a few trips and books them again, all or nothing. Its budg
 The cost of a plan is the weighted sum of arrival times, plus the prices of moves, empty runs and routes.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
+
+from haulway.kernels import LEAN
+
+Function = TypeVar("Function")
+_helper: Callable[[Function], Function] = register_jitable(**LEAN)  # type: ignore[no-untyped-call]
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -70,9 +76,11 @@ class Work(NamedTuple):
     label_behind: NDArray[np.uint64]
     label_at: Ints  # by gap
     best: Ints  # by step: place, slot after
+    dice: Ints
+    chosen: Ints
 
 
-@register_jitable
+@_helper
 def _lag_s(problem: Problem, place: int, node: int, dock: int, step: int) -> float:
     """Seconds from emptying `place`, at this node and dock, until `step` can fill it."""
     ids = problem.step_ids
@@ -81,7 +89,7 @@ def _lag_s(problem: Problem, place: int, node: int, dock: int, step: int) -> flo
     return float(problem.step_s[step, CHANGEOVER]) if dock == ids[step, DOCK] else 0.0
 
 
-@register_jitable
+@_helper
 def _refill_s(problem: Problem, place: int, leaving: int, step: int) -> float:
     """Seconds from the start of the step that empties `place` until `step` can fill it."""
     if leaving == REST_STEP:
@@ -90,7 +98,7 @@ def _refill_s(problem: Problem, place: int, leaving: int, step: int) -> float:
     return float(problem.step_s[leaving, RELEASE]) + lag_s
 
 
-@register_jitable
+@_helper
 def _carry_s(problem: Problem, place: int, entered: int, step: int, first: bool) -> float:
     """Seconds from the pallet being in `place` until `step` can take it on."""
     if problem.node[place] == NONE:
@@ -101,7 +109,7 @@ def _carry_s(problem: Problem, place: int, entered: int, step: int, first: bool)
     return float(problem.step_s[step, TRAVEL])
 
 
-@register_jitable
+@_helper
 def _retime(problem: Problem, plan: Ints, work: Work) -> tuple[float, int]:
     """Starts every move as early as the order allows. Gives the cost, NEVER for a cycle, and the moves."""
     stride, order, waits, start_s = problem.stride, work.order, work.waits, work.start_s
@@ -147,7 +155,7 @@ def _retime(problem: Problem, plan: Ints, work: Work) -> tuple[float, int]:
     return (cost if done == moves and cost < NEVER else NEVER), done
 
 
-@register_jitable
+@_helper
 def _opening_s(
     problem: Problem, plan: Ints, work: Work, place: int, before: int, step: int
 ) -> tuple[float, float]:
@@ -160,7 +168,7 @@ def _opening_s(
     return work.start_s[before + 1] + refill_s, refill_s - problem.step_s[leaving, RELEASE]
 
 
-@register_jitable
+@_helper
 def _survey(problem: Problem, plan: Ints, work: Work, moves: int) -> None:
     """After `_retime`: what each move waits for, and how long it may be put off."""
     stride, behind, latest_s = problem.stride, work.behind, work.latest_s
@@ -196,12 +204,12 @@ def _survey(problem: Problem, plan: Ints, work: Work, moves: int) -> None:
         work.slack_to_s[slot] = least_s
 
 
-@register_jitable
+@_helper
 def _has(bits: NDArray[np.uint64], row: int, slot: int) -> bool:
     return slot != NONE and bool(bits[row, slot >> 6] >> np.uint64(slot & 63) & np.uint64(1))
 
 
-@register_jitable
+@_helper
 def _take_out(problem: Problem, plan: Ints, trip: int) -> None:
     """Leaves a move that empties the first place at once, so that others may stay booked behind it."""
     first = trip * problem.stride
@@ -212,7 +220,7 @@ def _take_out(problem: Problem, plan: Ints, trip: int) -> None:
     plan[COUNT, trip], plan[ROUTE, trip] = 2, NONE
 
 
-@register_jitable
+@_helper
 def _join(plan: Ints, place: int, before: int, after: int) -> None:
     if before == NONE:
         plan[HEAD, place] = after
@@ -222,7 +230,7 @@ def _join(plan: Ints, place: int, before: int, after: int) -> None:
         plan[BEFORE, after] = before
 
 
-@register_jitable
+@_helper
 def _put_in(problem: Problem, plan: Ints, work: Work, trip: int, route: int) -> None:
     slot = trip * problem.stride
     for index in range(problem.routes.shape[1]):
@@ -240,7 +248,7 @@ def _put_in(problem: Problem, plan: Ints, work: Work, trip: int, route: int) -> 
     plan[COUNT, trip], plan[ROUTE, trip] = slot + 1 - trip * problem.stride, route
 
 
-@register_jitable
+@_helper
 def _extend(
     problem: Problem, plan: Ints, work: Work, trip: int, route: int, index: int, labels: int, bound: float
 ) -> int:
@@ -329,7 +337,7 @@ def _extend(
     return made
 
 
-@register_jitable
+@_helper
 def _search(problem: Problem, plan: Ints, work: Work, trip: int, route: int, bound: float) -> float:
     """The least that booking this route adds to the cost, with its gaps in `work.best`, if below `bound`."""
     first, weight, label = trip * problem.stride, problem.weight[trip], work.label
@@ -370,7 +378,7 @@ def _search(problem: Problem, plan: Ints, work: Work, trip: int, route: int, bou
     return bound
 
 
-@register_jitable
+@_helper
 def _book(problem: Problem, plan: Ints, work: Work, trip: int, ceiling: float) -> bool:
     """Books a trip that was taken out, on its cheapest route, if the plan then costs less than `ceiling`."""
     cost, moves = _retime(problem, plan, work)
@@ -388,20 +396,20 @@ def _book(problem: Problem, plan: Ints, work: Work, trip: int, ceiling: float) -
     return best != NONE
 
 
-@register_jitable
+@_helper
 def _copy(source: Ints, target: Ints) -> None:
     for row in range(source.shape[0]):
         for column in range(source.shape[1]):
             target[row, column] = source[row, column]
 
 
-@register_jitable
+@_helper
 def _draw(dice: Ints, limit: int) -> int:
     dice[0] = dice[0] * 48271 % 2147483647  # Park and Miller: the same numbers, compiled or not
     return int(dice[0] % limit)
 
 
-@register_jitable
+@_helper
 def _choose(problem: Problem, plan: Ints, dice: Ints, chosen: Ints) -> int:
     """Up to three trips, each next to the one before in some queue: those are in each other's way."""
     chosen[0], count = _draw(dice, len(problem.weight)), 1
@@ -422,7 +430,7 @@ def solve(
 
     A trip that could not be booked is left with the ROUTE NONE. Times and slack are left in `work`.
     """
-    dice, chosen = np.empty(1, np.int64), np.empty(3, np.int64)
+    dice, chosen = work.dice, work.chosen
     dice[0] = seed % 2147483646 + 1
     for trip in unbooked:
         _take_out(problem, plan, trip)
@@ -472,4 +480,6 @@ def workspace(problem: Problem, plan: Ints) -> Work:
         label_behind=np.empty((2, labels, words), np.uint64),
         label_at=np.zeros(width + len(problem.node) + 1, np.int64),
         best=np.empty((problem.stride, 2), np.int64),
+        dice=np.empty(1, np.int64),
+        chosen=np.empty(3, np.int64),
     )
