@@ -14,7 +14,7 @@ import itertools
 import re
 import secrets
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from time import monotonic, time
@@ -174,10 +174,10 @@ class Gateway:
                     self.exposure, "local" if context.local else "remote", refusal.reason
                 ] += 1
             if self._refusal_notes.allows(""):
-                self.record(context, refusal.reason, detail=refusal.detail)
+                self.record(context, refusal.reason, {"detail": refusal.detail})
             raise refusal
         if context.policy.kind in (Kind.STOP, Kind.RECOVER):  # these take long, and the process may not last
-            self.record(context, "BEGUN")
+            self.record(context, "BEGUN", {})
         return context
 
     def refusal(self, context: RequestContext, policy: Policy) -> RefusedError | None:
@@ -201,7 +201,7 @@ class Gateway:
     def may_recover(self, context: RequestContext) -> bool:
         return self.refusal(context, RECOVER) is None
 
-    def record(self, context: RequestContext, outcome: str, **facts: object) -> None:
+    def record(self, context: RequestContext, outcome: str, facts: Mapping[str, object]) -> None:
         """`outcome` is "OK", "BEGUN" or a reason code."""
         principal = context.principal
         self._audit.note(
@@ -219,7 +219,7 @@ class Gateway:
                 "profile": self.access.profile,
                 "recovery_exposure": self.exposure,
                 "correlation_id": context.correlation_id,
-                "duration_s": round(asyncio.get_running_loop().time() - context.received_s, 6),
+                "duration_s": asyncio.get_running_loop().time() - context.received_s,
                 **facts,
             }
         )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum, auto
+from functools import cached_property
 
 from haulway.safety.driver import Intent
 from haulway.site.access import RoleName
@@ -15,7 +16,7 @@ class Role(IntEnum):
     OPERATOR = 2
     SAFETY_ADMIN = 3
 
-    @property
+    @cached_property
     def label(self) -> str:
         return self.name.lower().replace("_", "-")
 

@@ -11,6 +11,7 @@ response or, for a stream of responses, yields them. It refuses by raising Refus
 import asyncio
 import hashlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import aclosing
 from functools import lru_cache, partial
 from typing import Any, NoReturn, TypeVar
 from urllib.parse import unquote
@@ -93,7 +94,7 @@ class Service:
         for method in self.descriptor.methods:
             if method.name not in self.methods:
                 raise LookupError(f"{method.full_name} has no access policy")
-            guarded = _Guarded(gateway, path_of(method), *self.methods[method.name])
+            guarded = _Guarded(gateway, method, *self.methods[method.name])
             handlers[method.name] = _HANDLER_FOR[method.client_streaming, method.server_streaming](
                 guarded.stream if method.server_streaming else guarded.unary,
                 GetMessageClass(method.input_type).FromString,
@@ -107,71 +108,61 @@ def path_of(method: MethodDescriptor) -> str:
 
 
 class _Guarded:
-    def __init__(self, gateway: Gateway, path: str, policy: Policy, handler: Handler) -> None:
-        self._gateway, self._path, self._policy, self._handler = gateway, path, policy, handler
+    def __init__(self, gateway: Gateway, method: MethodDescriptor, policy: Policy, handler: Handler) -> None:
+        self._gateway, self._path, self._policy, self._handler = gateway, path_of(method), policy, handler
+        self._takes_stream = method.client_streaming
+        self._audited = policy.kind is not Kind.READ
+        self._takes_header = not method.client_streaming and "header" in method.input_type.fields_by_name
+        self._gives_header = "header" in method.output_type.fields_by_name
 
     async def unary(self, request: Any, rpc: Rpc) -> Any:
-        caller, context = await self._admit(rpc)
-        facts = self._facts(request)
-        if isinstance(request, AsyncIterator):
-            request = self._while_allowed(request, caller)
-        outcome: str = "CANCELLED"
+        context, response, outcome = None, None, "CANCELLED"
         try:
-            response = await self._handler(request, context)
-            outcome = "OK"
-            if facts and (header := getattr(response, "header", None)):
-                outcome = REASON_NAMES.get(header.reason_code, outcome)
-                facts.update(
-                    epoch=header.safety_epoch,
-                    generation=header.device_generation,
-                    execution=EXECUTION_NAMES[header.execution_state],
-                )
+            context, given, _ = self._admit(request, rpc)
+            response, outcome = await self._handler(given, context), "OK"
             return response
         except Exception as error:
             outcome = (refusal := self._refusal(error)).reason
             await _abort(rpc, refusal)
         finally:
-            if facts:
-                self._gateway.record(context, outcome, **facts)
+            if context and self._audited:
+                self._record(context, outcome, request, response)
 
     async def stream(self, request: Any, rpc: Rpc) -> None:
-        caller, context = await self._admit(rpc)
-        facts = self._facts(request)
-        if isinstance(request, AsyncIterator):
-            request = self._while_allowed(request, caller)
-        outcome: str = "CANCELLED"
-        responses = self._handler(request, context)
+        context, outcome = None, "CANCELLED"
         try:
-            async for response in self._while_allowed(responses, caller):
-                await rpc.write(response)
+            context, given, caller = self._admit(request, rpc)
+            # Closed at once, not when it is collected: a handler may stop a device as it ends.
+            async with aclosing(self._handler(given, context)) as responses:
+                async for response in self._while_allowed(responses, caller):
+                    await rpc.write(response)
             outcome = "OK"
         except Exception as error:
             outcome = (refusal := self._refusal(error)).reason
             await _abort(rpc, refusal)
         finally:
-            await responses.aclose()  # now, not when it is collected: a handler may stop a device here
-            if facts:
-                self._gateway.record(context, outcome, **facts)
+            if context and self._audited:
+                self._record(context, outcome, request, None)
 
-    async def _admit(self, rpc: Rpc) -> tuple[Caller, RequestContext]:
+    def _admit(self, request: Any, rpc: Rpc) -> tuple[RequestContext, Any, Caller]:
+        """Also returns what the handler is to be given as its request."""
         metadata: dict[str, Any] = dict(rpc.invocation_metadata() or ())
+        if "origin" in metadata:  # only browsers send it
+            raise RefusedError(Reason.PERMISSION_DENIED, "a web page may not call this server")
         peer, local = _peer_of(rpc.peer())
         caller = Caller(
             "grpc",
             peer,
             local and "x-forwarded-for" not in metadata and "forwarded" not in metadata,
             self._gateway.tls is not None,
-            bearer_of(metadata.get("authorization", "")),
-            correlation_id=metadata.get("x-request-id", ""),
+            bearer_of(metadata["authorization"]) if "authorization" in metadata else "",
+            "",
+            metadata.get("x-request-id", ""),
         )
         if self._gateway.authentication == "certificate":
             caller.certificate_name = next(iter(rpc.auth_context().get("x509_common_name", [b""]))).decode()
-        try:
-            if "origin" in metadata:  # only browsers send it
-                raise RefusedError(Reason.PERMISSION_DENIED, "a web page may not call this server")
-            return caller, self._gateway.admit(self._path, self._policy, caller)
-        except RefusedError as refusal:
-            await _abort(rpc, refusal)
+        context = self._gateway.admit(self._path, self._policy, caller)
+        return context, self._while_allowed(request, caller) if self._takes_stream else request, caller
 
     async def _while_allowed(self, messages: AsyncIterator[Any], caller: Caller) -> AsyncIterator[Any]:
         """A stream outlives the moment of its admission, but not its token."""
@@ -183,16 +174,20 @@ class _Guarded:
                 due_s = now_s() + every_s
             yield message
 
-    def _facts(self, request: Any) -> dict[str, object]:
-        """For the audit log; none for a call that only reads. A payload goes in only as its hash."""
-        if self._policy.kind is Kind.READ:
-            return {}
-        if isinstance(request, AsyncIterator):
-            return {"stream": True}
-        facts: dict[str, object] = {"payload_sha256": hashlib.sha256(request.SerializeToString()).hexdigest()}
-        if header := getattr(request, "header", None):
-            facts.update(subject=header.device_id[:200], command_id=header.command_id[:200])
-        return facts
+    def _record(self, context: RequestContext, outcome: str, request: Any, response: Any) -> None:
+        """A payload goes into the audit log only as its hash."""
+        facts: dict[str, object] = {}
+        if not self._takes_stream:
+            facts["payload_sha256"] = hashlib.sha256(request.SerializeToString()).hexdigest()
+        if self._takes_header:
+            header = request.header
+            facts["subject"], facts["command_id"] = header.device_id[:200], header.command_id[:200]
+        if self._gives_header and response is not None:
+            header = response.header
+            outcome = REASON_NAMES.get(header.reason_code, outcome)
+            facts["epoch"], facts["generation"] = header.safety_epoch, header.device_generation
+            facts["execution"] = EXECUTION_NAMES[header.execution_state]
+        self._gateway.record(context, outcome, facts)
 
     def _refusal(self, error: Exception) -> RefusedError:
         if isinstance(error, RefusedError):

@@ -1,0 +1,91 @@
+"""Turns an operation into a route: reads and checks its arguments, and writes its result."""
+
+import asyncio
+import codecs
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import parse_qsl, unquote
+
+import msgspec
+from litestar import Request
+from litestar.handlers import HTTPRouteHandler
+from litestar.response.base import ASGIResponse
+
+from haulway.api.backend import Backend
+from haulway.api.gateway import Gateway
+from haulway.api.http.guard import context_of, guarded
+from haulway.api.operation import Call, Operation
+from haulway.errors import RefusedError
+from haulway.safety.reasons import Reason
+from haulway.sim.clock import loop_speed
+
+BODY_TIMEOUT_S = 60
+NO_STORE = {"cache-control": "no-store"}
+_PATTERN = re.compile(r"matching regex '.*'")
+
+
+def route_for(what: Operation[..., Any], backend: Backend, gateway: Gateway) -> HTTPRouteHandler:
+    decoder = msgspec.json.Decoder(what.types["body"]) if "body" in what.types else None
+    query_type = what.types.get("query")
+    encode = msgspec.json.Encoder().encode
+
+    async def handle(request: Request[Any, Any, Any]) -> ASGIResponse:
+        arguments: dict[str, Any] = {name: unquote(value) for name, value in request.path_params.items()}
+        query = request.scope["query_string"].decode("latin-1")
+        if query_type:
+            with _checking("the query"):
+                arguments["query"] = msgspec.convert(dict(parse_qsl(query)), query_type, strict=False)
+        elif query and decoder:
+            raise RefusedError(Reason.INVALID_ARGUMENT, "this call takes its arguments in the body only")
+        if decoder:
+            body = await read_body(request, gateway.access.max_body_bytes)
+            # No body has a field of any type, so decoding stops at the first level that is too deep.
+            with _checking("the body"):
+                arguments["body"] = decoder.decode(body.removeprefix(codecs.BOM_UTF8).strip() or b"{}")
+        call = Call(backend, gateway, context_of(request))
+        result = await what.run(call, **arguments)
+        return ASGIResponse(
+            body=encode(result),
+            status_code=201 if call.created else 200,
+            media_type="application/json",
+            headers=NO_STORE,
+        )
+
+    return HTTPRouteHandler(
+        what.path.replace("}", ":str}"), http_method=what.verb, opt=guarded(what.name, what.policy)
+    )(handle)
+
+
+async def read_body(request: Request[Any, Any, Any], limit_bytes: int) -> bytes:
+    chunks: list[bytes] = []
+    size = request.content_length or 0
+    if size <= limit_bytes:
+        size = 0
+        try:
+            async with asyncio.timeout(BODY_TIMEOUT_S * loop_speed()):
+                while size <= limit_bytes:
+                    message = await request.receive()
+                    if message["type"] != "http.request":
+                        raise TimeoutError
+                    chunks.append(message["body"])
+                    size += len(message["body"])
+                    if not message["more_body"]:
+                        break
+        except TimeoutError:
+            raise RefusedError("REQUEST_TIMEOUT", "the body did not arrive whole") from None
+    if size > limit_bytes:
+        raise RefusedError("BODY_TOO_LARGE", f"a body has at most {limit_bytes} bytes")
+    return b"".join(chunks)
+
+
+@contextmanager
+def _checking(part: str) -> Iterator[None]:
+    try:
+        yield
+    except msgspec.ValidationError as error:
+        cause = _PATTERN.sub("with no control character and, in a code, no space at either end", str(error))
+        raise RefusedError(Reason.INVALID_ARGUMENT, f"{part}: {cause[:500]}") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise RefusedError("MALFORMED_JSON", f"{part} must be JSON in UTF-8: {error}") from None

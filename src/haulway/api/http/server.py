@@ -1,0 +1,135 @@
+"""The HTTP listener. It shares the control loop, and leaves signals to the program that starts it."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from typing import cast
+
+import uvicorn
+from litestar.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.server import ServerState
+
+from haulway.api.backend import Backend
+from haulway.api.gateway import Gateway, Listener
+from haulway.api.http.app import build_app, build_standby_app
+from haulway.api.http.guard import with_edge
+from haulway.api.transport import is_loopback, join_address, split_address
+from haulway.errors import InputError
+from haulway.sim.clock import loop_speed
+
+MAX_HEAD_BYTES = 64 << 10
+KEEP_ALIVE_S = 120  # longer than clients keep theirs, or a request could meet a closing connection
+TLS_HANDSHAKE_S = 30
+CLOSE_LIMIT_S = 1.0
+
+
+class _Connection(HttpToolsProtocol):
+    """Adds what uvicorn lacks: the client's certificate, and limits on a request's line and headers."""
+
+    _head_bytes: int | None = 0  # None while a body is being read
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        subject = (transport.get_extra_info("peercert") or {}).get("subject", ())
+        names = [value for part in subject for key, value in part if key == "commonName"]
+        self.app_state = {"certificate_name": names[0] if names else ""}
+        self._await_head()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._head_timer.cancel()
+        super().connection_lost(exc)
+
+    def _await_head(self) -> None:
+        self._head_timer = self.loop.call_later(self.timeout_keep_alive, self.transport.close)
+
+    def data_received(self, data: bytes) -> None:
+        head_bytes, last_request = self._head_bytes, self.cycle
+        super().data_received(data)
+        if head_bytes is not None and self.cycle is last_request:  # all of it was part of an unfinished head
+            self._head_bytes = head_bytes + len(data)
+            if self._head_bytes > MAX_HEAD_BYTES:
+                self.send_400_response(f"A request's line and headers have at most {MAX_HEAD_BYTES} bytes.")
+            elif self._head_timer.cancelled():
+                self._await_head()
+
+    def on_headers_complete(self) -> None:
+        self._head_timer.cancel()
+        self._head_bytes = None
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._head_bytes = 0
+        super().on_message_complete()
+
+
+def _bind(address: str) -> socket.socket:
+    host, port = split_address(address)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)  # asyncio then sets NODELAY
+    try:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind((host, port))
+        listener.listen()
+    except OSError as error:
+        listener.close()
+        raise InputError(f"cannot serve HTTP on {address}: {error.strerror}") from error
+    return listener
+
+
+def serve_http(backend: Backend, gateway: Gateway, address: str) -> AbstractAsyncContextManager[str]:
+    """Yields the server's URL. Port 0 takes a free one. Raises InputError if it may not or cannot listen."""
+    return _serve(build_app(backend, gateway), gateway, address)
+
+
+def serve_standby(gateway: Gateway, address: str, why: Callable[[], str]) -> AbstractAsyncContextManager[str]:
+    """For a server that waits for the lead: it is alive, and refuses all else."""
+    return _serve(build_standby_app(gateway, why), gateway, address)
+
+
+@asynccontextmanager
+async def _serve(app: ASGIApp, gateway: Gateway, address: str) -> AsyncIterator[str]:
+    host, _ = split_address(address)
+    gateway.check_listener(address, is_loopback(host))
+    config = uvicorn.Config(
+        with_edge(app),
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,  # or a header would choose the peer
+        log_config=None,
+        access_log=False,
+        timeout_keep_alive=round(KEEP_ALIVE_S * loop_speed()),
+    )
+    config.load()
+    state = ServerState()
+    listener = _bind(address)
+    url = f"{'https' if gateway.tls else 'http'}://{join_address(host, listener.getsockname()[1])}"
+    server = await asyncio.get_running_loop().create_server(
+        lambda: _Connection(config, state, {}),
+        sock=listener,
+        backlog=config.backlog,
+        ssl=gateway.tls.context if gateway.tls else None,
+        ssl_handshake_timeout=TLS_HANDSHAKE_S * loop_speed() if gateway.tls else None,
+    )
+    try:
+        with gateway.listening(Listener("http", url, is_loopback(host))):
+            yield url
+    finally:
+        server.close()
+        await _finish_requests(state)
+
+
+async def _finish_requests(state: ServerState) -> None:
+    for connection in list(state.connections):
+        connection.shutdown()
+    if state.tasks:
+        await asyncio.wait(state.tasks, timeout=CLOSE_LIMIT_S * loop_speed())
+    for connection in list(state.connections):  # streams and long polls do not end by themselves
+        cast(_Connection, connection).transport.abort()
+    await asyncio.sleep(0)
+    for task in list(state.tasks):
+        task.cancel()
+        with suppress(asyncio.CancelledError):
+            await task
