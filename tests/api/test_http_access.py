@@ -8,16 +8,18 @@ import httpx
 import pytest
 from litestar import get
 
+from haulway.api.backend import SafetyPlane
 from haulway.api.gateway import Gateway
 from haulway.api.http import app as app_module
-from haulway.api.http.server import serve_standby
+from haulway.api.http.server import serve_http, serve_standby
 from haulway.api.operations.table import OPERATIONS
 from haulway.api.policy import Kind, Policy, Role
 from haulway.api.tokens import revoke_token
 from haulway.errors import InputError
-from haulway.safety import MemoryAudit
+from haulway.safety import MemoryAudit, SafetyGate
 from haulway.site.access import Access
 from tests.api.keys import Keys
+from tests.api.probe import Probe
 from tests.api.site_server import PLAIN, SiteServer
 
 RECOVER = {"recovery_id": "r1", "expected_epoch": 1, "mode": "verify", "reason": "drill"}
@@ -179,5 +181,24 @@ def test_a_standby_is_alive_and_refuses_all_else_and_holds_its_port():
                 async with serve_standby(gateway, url.removeprefix("http://"), str):
                     pass
         assert not gateway.describe().listeners
+
+    asyncio.run(main())
+
+
+def test_a_safety_plane_alone_serves_the_safety_operations_and_no_others():
+    async def main():
+        audit = MemoryAudit()
+        gate = SafetyGate(audit=audit)
+        Probe(gate, "arm")
+        gate.start()
+        serving = serve_http(SafetyPlane(name="cell", gate=gate), Gateway(Access(), audit), "127.0.0.1:0")
+        async with serving as url, httpx.AsyncClient(base_url=url, verify=PLAIN, trust_env=False) as http:
+            assert (await http.post("/api/v1/safety/stop-all")).json()["proved"]
+            taken_out = await http.post("/api/v1/devices/arm/out-of-service", json={"reason": "new gripper"})
+            assert taken_out.json()["state"] == "removed"
+            assert (await http.post("/api/v1/devices/arm/in-service")).json()["state"] == "open"
+            assert 'device="arm"' in (await http.get("/metrics")).text
+            assert (await http.get("/api/v1/tasks")).status_code == 404
+        gate.close()
 
     asyncio.run(main())

@@ -1,9 +1,10 @@
-"""What a site server hands to the API: its cores, and ports for the parts that the API may not import."""
+"""What a server hands to the API: its cores, and ports for the parts that the API may not import."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from haulway.errors import RefusedError
 from haulway.flow.dispatcher import Dispatcher
 from haulway.flow.history import Past
 from haulway.flow.ports import TaskBook
@@ -35,16 +36,30 @@ class Machines(Protocol):
     async def reset_fault(self, machine: str, principal: str) -> None: ...
 
 
-@dataclass(frozen=True, kw_only=True)
-class Backend:
-    site: Site
+def _no_areas(area: str) -> tuple[str, ...]:
+    raise RefusedError("AREA_NOT_FOUND", "this server has no areas; name devices")
+
+
+@dataclass(kw_only=True)
+class SafetyPlane:
+    """All that the safety operations need. A work cell serves only this."""
+
+    name: str
     gate: SafetyGate
+    audit: AuditReader | None = None  # a simulation keeps none
+    ready: Callable[[], str | None] = lambda: None  # why the server cannot take work
+    devices_in: Callable[[str], tuple[str, ...]] = _no_areas  # with the vehicles that are in the area now
+
+
+@dataclass(kw_only=True)
+class Backend(SafetyPlane):
+    name: str = field(init=False)
+    site: Site
     dispatcher: Dispatcher
     book: TaskBook
     machines: Machines
     vehicles: Callable[[], Sequence[object]]
-    devices_in: Callable[[str], tuple[str, ...]]  # an area's fixed devices, and the vehicles now in it
-    ready: Callable[[], str | None] = lambda: None  # why the server cannot take tasks
-    # A simulation keeps neither of these.
-    past: Past | None = None
-    audit: AuditReader | None = None
+    past: Past | None = None  # a simulation keeps none
+
+    def __post_init__(self) -> None:
+        self.name = self.site.name

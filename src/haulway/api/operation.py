@@ -12,7 +12,7 @@ from typing import Annotated, Any, Concatenate, Generic, Literal, ParamSpec, Typ
 
 import msgspec
 
-from haulway.api.backend import Backend
+from haulway.api.backend import Backend, SafetyPlane
 from haulway.api.gateway import Gateway, RequestContext
 from haulway.api.policy import Kind, Policy, Principal, Role
 from haulway.errors import RefusedError
@@ -44,11 +44,16 @@ class Page(msgspec.Struct, Generic[Item]):
 
 @dataclass(slots=True)
 class Call:
-    backend: Backend
+    plane: SafetyPlane
     gateway: Gateway
     context: RequestContext
     created: bool = False  # set by a handler that stored something new
     summary: object = None  # what the audit log keeps in place of a large body
+
+    @property
+    def backend(self) -> Backend:
+        assert isinstance(self.plane, Backend), "a safety plane alone does not offer this operation"
+        return self.plane
 
     @property
     def principal(self) -> str:

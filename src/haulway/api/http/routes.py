@@ -13,7 +13,7 @@ from litestar import Request
 from litestar.handlers import HTTPRouteHandler
 from litestar.response.base import ASGIResponse
 
-from haulway.api.backend import Backend
+from haulway.api.backend import SafetyPlane
 from haulway.api.gateway import Gateway
 from haulway.api.http.guard import context_of, guarded
 from haulway.api.operation import Call, Operation
@@ -26,7 +26,7 @@ NO_STORE = {"cache-control": "no-store"}
 _PATTERN = re.compile(r"matching regex '.*'")
 
 
-def route_for(what: Operation[..., Any], backend: Backend, gateway: Gateway) -> HTTPRouteHandler:
+def route_for(what: Operation[..., Any], plane: SafetyPlane, gateway: Gateway) -> HTTPRouteHandler:
     decoder = msgspec.json.Decoder(what.types["body"]) if "body" in what.types else None
     query_type = what.types.get("query")
     encode = msgspec.json.Encoder().encode
@@ -44,7 +44,7 @@ def route_for(what: Operation[..., Any], backend: Backend, gateway: Gateway) -> 
             # No body has a field of any type, so decoding stops at the first level that is too deep.
             with _checking("the body"):
                 arguments["body"] = decoder.decode(body.removeprefix(codecs.BOM_UTF8).strip() or b"{}")
-        call = Call(backend, gateway, context_of(request))
+        call = Call(plane, gateway, context_of(request))
         result = await what.run(call, **arguments)
         return ASGIResponse(
             body=encode(result),

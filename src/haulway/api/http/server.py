@@ -11,7 +11,7 @@ from litestar.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.server import ServerState
 
-from haulway.api.backend import Backend
+from haulway.api.backend import SafetyPlane
 from haulway.api.gateway import Gateway, Listener
 from haulway.api.http.app import build_app, build_standby_app
 from haulway.api.http.guard import with_edge
@@ -78,9 +78,9 @@ def _bind(address: str) -> socket.socket:
     return listener
 
 
-def serve_http(backend: Backend, gateway: Gateway, address: str) -> AbstractAsyncContextManager[str]:
+def serve_http(plane: SafetyPlane, gateway: Gateway, address: str) -> AbstractAsyncContextManager[str]:
     """Yields the server's URL. Port 0 takes a free one. Raises InputError if it may not or cannot listen."""
-    return _serve(build_app(backend, gateway), gateway, address)
+    return _serve(build_app(plane, gateway), gateway, address)
 
 
 def serve_standby(gateway: Gateway, address: str, why: Callable[[], str]) -> AbstractAsyncContextManager[str]:

@@ -6,6 +6,7 @@ from haulway.api.operation import Body, Call, Items, operation
 from haulway.api.operations.devices import known_device, status_of
 from haulway.api.policy import ACTUATE, OBSERVE, RESET_FAULT
 from haulway.flow.tasks import Text
+from haulway.flow.views import CarrierView
 from haulway.safety import DeviceStatus
 
 
@@ -15,6 +16,12 @@ class SignalQuery(Body, frozen=True):
 
 class CallLift(Body, frozen=True):
     station: Text
+
+
+@operation("GET", "carriers", OBSERVE)
+async def list_carriers(call: Call) -> Items[CarrierView]:
+    """Every vehicle, lift, conveyor and vendor fleet, with its pallets and what it waits for."""
+    return Items(call.backend.dispatcher.carriers())
 
 
 @operation("GET", "vehicles", OBSERVE)

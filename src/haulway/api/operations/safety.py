@@ -75,7 +75,7 @@ class AuditQuery(Body, frozen=True):
 @operation("GET", "safety", OBSERVE)
 async def read_safety(call: Call) -> SafetyView:
     """The gate's state, and every device's facts and blockers. It never waits for a device."""
-    return SafetyView(**msgspec.structs.asdict(call.backend.gate.status()), access=call.gateway.describe())
+    return SafetyView(**msgspec.structs.asdict(call.plane.gate.status()), access=call.gateway.describe())
 
 
 @operation("POST", "safety/stop-all", STOP)
@@ -96,7 +96,7 @@ async def stop_part(call: Call, body: StopPart) -> StopReport:
 @operation("POST", "dispatch/resume", ACTUATE)
 async def resume(call: Call, body: Resume) -> SafetyView:
     """Ends the hold of a stop of everything or, with `scope`, of a partial stop."""
-    await call.backend.gate.resume(call.principal, scope=body.scope)
+    await call.plane.gate.resume(call.principal, scope=body.scope)
     return await read_safety.handler(call)
 
 
@@ -107,20 +107,20 @@ async def recover(call: Call, body: Recover) -> RecoveryReport:
     It never powers, enables or moves anything. The same `recovery_id` again returns the first result.
     """
     recovery = _recovery(call, body, devices=body.devices, verify_only=body.mode == "verify")
-    return await call.backend.gate.recover(recovery)
+    return await call.plane.gate.recover(recovery)
 
 
 @operation("POST", "safety/restore", RECOVER)
 async def restore(call: Call, body: Restore) -> RecoveryReport:
     """Resets, powers and enables every device that is at rest, and clears the latches. No work is resumed."""
-    return await call.backend.gate.restore(_recovery(call, body))
+    return await call.plane.gate.restore(_recovery(call, body))
 
 
 @operation("POST", "safety/locks", CONFIGURE)
 async def lock(call: Call, body: Lock) -> Restriction:
     """Refuses all actuation of an area or some devices until the lock is released, also across restarts."""
     scope = _scope(call, body.area, body.devices)
-    await call.backend.gate.lock(body.name, scope.devices, call.principal, body.reason)
+    await call.plane.gate.lock(body.name, scope.devices, call.principal, body.reason)
     return _lock_named(call, body.name)
 
 
@@ -132,35 +132,35 @@ async def unlock(call: Call, name: str, body: Body) -> Restriction:
         raise RefusedError(
             Reason.PERMISSION_DENIED, f"only {held.principal} or a safety administrator may release {name}"
         )
-    await call.backend.gate.unlock(name, call.principal)
+    await call.plane.gate.unlock(name, call.principal)
     return held
 
 
 @operation("GET", "safety/events", OBSERVE)
 async def list_safety_events(call: Call, query: EventQuery) -> Items[SafetyEvent]:
     """The gate's recent events after a sequence number, oldest first."""
-    return Items(call.backend.gate.events.since(query.after))
+    return Items(call.plane.gate.events.since(query.after))
 
 
 @operation("GET", "audit", INSPECT)
 async def read_audit(call: Call, query: AuditQuery) -> Page[dict[str, Any]]:
     """The audit log, newest first."""
-    if call.backend.audit is None:
+    if call.plane.audit is None:
         raise RefusedError("HISTORY_NOT_FOUND", "a simulation keeps no audit log")
-    page = await call.backend.audit.page(query.after, query.limit)
+    page = await call.plane.audit.page(query.after, query.limit)
     return Page(page.items, page.next)
 
 
 async def _stop(call: Call, body: StopAll, scope: Scope | None) -> StopReport:
     call.summary = {"reason": (reason := body.reason[:MAX_STOP_TEXT]), "scope": scope and scope.name}
-    return await call.backend.gate.stop_all(
+    return await call.plane.gate.stop_all(
         call.principal, reason=reason, scope=scope, operation_id=body.operation_id[:MAX_STOP_TEXT]
     )
 
 
 def _scope(call: Call, area: str | None, devices: tuple[str, ...] | None) -> Scope:
     if area is not None and devices is None:
-        return Scope(area, call.backend.devices_in(area))
+        return Scope(area, call.plane.devices_in(area))
     if devices is not None and area is None:
         return Scope(",".join(devices), devices)
     raise RefusedError(Reason.INVALID_ARGUMENT, "give either an area or devices")
@@ -178,6 +178,6 @@ def _recovery(call: Call, body: Restore, **more: Any) -> Recovery:
 
 
 def _lock_named(call: Call, name: str) -> Restriction:
-    if held := call.backend.gate.restrictions.locks.get(name):
+    if held := call.plane.gate.restrictions.locks.get(name):
         return held
     raise RefusedError("LOCK_NOT_FOUND", f"there is no lock {name!r}")

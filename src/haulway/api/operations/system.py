@@ -28,15 +28,15 @@ async def check_liveness(call: Call) -> Probe:
 @operation("GET", "/readyz", PUBLIC)
 async def check_readiness(call: Call) -> Probe:
     """Answers 503, with the cause, unless the server can take tasks."""
-    if cause := call.backend.ready():
+    if cause := call.plane.ready():
         raise RefusedError("NOT_READY", cause)
     return Probe()
 
 
 @operation("GET", "system", OBSERVE)
 async def read_system(call: Call) -> SystemInfo:
-    """The site's name, the access settings in force, and what is installed."""
-    return SystemInfo(call.backend.site.name, call.backend.gate.instance, call.gateway.describe(), manifest())
+    """The server's name, the access settings in force, and what is installed."""
+    return SystemInfo(call.plane.name, call.plane.gate.instance, call.gateway.describe(), manifest())
 
 
 @operation("GET", "session", OBSERVE)

@@ -1,13 +1,20 @@
-"""Every operation that a site server offers."""
+"""Every operation that a server offers."""
 
+from types import ModuleType
 from typing import Any
 
+from haulway.api.backend import Backend, SafetyPlane
 from haulway.api.operation import Operation
 from haulway.api.operations import commissioning, devices, history, safety, stations, system, tasks
 
-OPERATIONS: list[Operation[..., Any]] = [
-    each
-    for module in (tasks, history, stations, devices, commissioning, safety, system)
-    for each in vars(module).values()
-    if isinstance(each, Operation)
-]
+
+def _in(*modules: ModuleType) -> list[Operation[..., Any]]:
+    return [each for module in modules for each in vars(module).values() if isinstance(each, Operation)]
+
+
+SAFETY_OPERATIONS = _in(safety, devices, system)
+OPERATIONS = _in(tasks, history, stations, commissioning) + SAFETY_OPERATIONS
+
+
+def operations_of(plane: SafetyPlane) -> list[Operation[..., Any]]:
+    return OPERATIONS if isinstance(plane, Backend) else SAFETY_OPERATIONS
