@@ -110,6 +110,8 @@ class _Run:
             gone = Refusal(Reason.CANCELED_BEFORE_DISPATCH, "was not sent the command, as its caller gave up")
             self._settle(Execution.CANCELED_BEFORE_DISPATCH, gone)
             return False
+        # It is admitted only now, so a change of owner since it came in, such as to itself, is no news.
+        self._permit.authority = device.control.generation
         crowded = self._ordinary and len(device.submitting) + len(device.finishing) >= IN_FLIGHT_LIMIT
         refusal = Refusal(Reason.BACKPRESSURE, "has too many commands") if crowded else self._permit.claim()
         if refusal:

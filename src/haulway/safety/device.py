@@ -90,11 +90,14 @@ class Device(Participant):
         self._lanes: dict[str, Lane] = {}
         self._published = asyncio.Event()
         self._age_timer: asyncio.TimerHandle | None = None
+        self._lease_timer: asyncio.TimerHandle | None = None
 
     # Facts
 
     def publish(self, facts: Facts) -> None:
         """Call for every sample, also an unchanged one."""
+        if self.gate.closed:
+            return
         was_fresh = self.fresh
         self.observed_s = self.gate.loop.time()
         self.sample += 1
@@ -170,6 +173,10 @@ class Device(Participant):
             return False
         return self._max_age_s is None or self.gate.loop.time() - self.observed_s < self._max_age_s
 
+    @property
+    def moves(self) -> bool:
+        return self.fresh and bool(self.facts.moving)
+
     def _check_age(self) -> None:
         assert self.observed_s is not None and self._max_age_s is not None
         self._age_timer = None
@@ -238,6 +245,9 @@ class Device(Participant):
             raise refusal.error(self.name)
         self.control.take(owner)
         self.control.until_s = self.gate.loop.time() + for_s * self.gate.speed
+        if self._lease_timer:
+            self._lease_timer.cancel()
+        self._lease_timer = self.gate.loop.call_at(self.control.until_s, self.release, owner)
 
     def release(self, owner: str) -> None:
         if self.control.owner == owner:
@@ -286,10 +296,10 @@ class Device(Participant):
 
     async def request_stop(self, devices: Devices) -> None:
         # The stop goes out at once. A command within the fence may arrive after it, so it goes out again.
-        overtaken = self.submitting or self._lane_busy("command")
         pending = list(self.submitting)
-        if overtaken:
-            await self.driver.stop()
+        if pending or self._lane_busy("command"):
+            with suppress(Exception):  # such as a driver that is busy with that command; the second counts
+                await self.driver.stop()
             if pending:
                 await asyncio.wait(pending)
             if "command" in self._lanes:
@@ -298,7 +308,6 @@ class Device(Participant):
 
     async def standstill(self) -> None:
         await self.new_samples(lambda: self.still_samples >= self.descriptor.still_samples)
-        self.accounted = True
 
     async def new_samples(self, enough: Callable[[], bool] = lambda: True) -> None:
         """Waits for as many samples as prove standstill, all later than this call. The caller bounds it."""
@@ -353,9 +362,8 @@ class Device(Participant):
     def close(self) -> None:
         self.lifecycle = Lifecycle.STOPPED
         self.failure = Refusal(Reason.DEVICE_UNAVAILABLE, "is no longer served")
-        self.void_permits(self.failure)
-        self._max_age_s = self.observed_s = None
-        if self._age_timer:
-            self._age_timer.cancel()
+        for timer in (self._age_timer, self._lease_timer):
+            if timer:
+                timer.cancel()
         for lane in self._lanes.values():
             lane.close()

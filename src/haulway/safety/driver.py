@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import TYPE_CHECKING
 
-from haulway.errors import InputError, RefusedError
+from haulway.errors import InputError
 from haulway.safety.reasons import Reason, Refusal
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ class Driver(ABC):
 
     async def restore(self) -> None:
         """Resets faults, powers and enables a device that is at rest. Must not resume any work."""
-        raise RefusedError(Reason.UNSUPPORTED_COMMAND, "cannot be made ready from afar")
+        return
 
 
 class AbsentDriver(Driver):

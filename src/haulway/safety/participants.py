@@ -61,6 +61,11 @@ class Participant(ABC):
         return self._attempts[devices]
 
     @property
+    def moves(self) -> bool:
+        """It is known to be in motion now."""
+        return False
+
+    @property
     def working(self) -> bool:
         """A stop or a command is still under way."""
         return not all(attempt.ended and attempt.worker.done() for attempt in self._attempts.values())
@@ -147,16 +152,17 @@ class Attempt:
     async def _verify(self) -> Stopped:
         participant = self._participant
         problem = "did not answer the stop in time"
-        try:
-            async with asyncio.timeout_at(self._began_s + participant.stop_timeout_s):
-                await asyncio.wait([self.worker])
-                problem = "gave up its stop" if self.worker.cancelled() else self.worker.result()
-                if not problem:
-                    problem = "did not show standstill in time"
+        deadline_s = self._began_s + participant.stop_timeout_s
+        if not self.worker.done():
+            await asyncio.wait([self.worker], timeout=deadline_s - participant.gate.loop.time())
+        if self.worker.done():
+            problem = "gave up its stop" if self.worker.cancelled() else self.worker.result()
+        if not problem:
+            try:
+                async with asyncio.timeout_at(deadline_s):
                     await participant.standstill()
-                    problem = ""
-        except TimeoutError:
-            pass
+            except TimeoutError:
+                problem = "did not show standstill in time"
         self.ended = True
         participant.last_stop = self.result(problem)
         return participant.last_stop

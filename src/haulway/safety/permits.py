@@ -32,6 +32,7 @@ _TAKEN = Refusal(Reason.CONTROL_BUSY, "was taken over by someone else")
 
 class Permit:
     __slots__ = (
+        "_granted",
         "_used",
         "authority",
         "command_id",
@@ -56,7 +57,7 @@ class Permit:
         self.epoch = device.epoch
         self.generation = device.generation
         self.authority = device.control.generation
-        self._used = False
+        self._used = self._granted = False
 
     def lapsed(self) -> Refusal | None:
         """Why it no longer holds. A driver that waits before it sends asks again at the last moment."""
@@ -85,7 +86,7 @@ class Permit:
                 device.void_permits(Refusal(Reason.SYSTEM_STOPPING, "was told to stop"))
         else:
             refusal = self.lapsed() or self._final_check()
-        self._used = True
+        self._used, self._granted = True, self._granted or refusal is None
         device.count(self.intent, refusal, self.command_id)
         return refusal
 
@@ -117,6 +118,8 @@ class Permit:
     async def in_thread(self, call: Callable[[], Result]) -> Result:
         """Runs a blocking command on the device's command thread, unless it lapsed while it was queued."""
         device = self.device
+        if not self._granted and (refusal := self.claim()):
+            raise refusal.error()
         if self.intent in SAFETY_LANE:
             return await device.in_thread(call, stop=self.intent is Intent.STOP)
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from haulway.safety.driver import Family, Intent
+from haulway.safety.events import describe
 from haulway.safety.facts import Lifecycle
 from haulway.safety.leases import SERVER
 from haulway.safety.reasons import Reason, Refusal
@@ -115,6 +116,9 @@ def by_facts(device: "Device", rule: Rule) -> Refusal | None:
 
 def by_interlocks(device: "Device", intent: Intent) -> Refusal | None:
     for interlock in (*device.gate.interlocks, *device.interlocks):
-        if refusal := interlock(intent):
-            return refusal
+        try:
+            if refusal := interlock(intent):
+                return refusal
+        except Exception as error:
+            return Refusal(Reason.INTERNAL_ERROR, f"has an interlock that {describe(error)}")
     return None

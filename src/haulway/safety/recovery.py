@@ -20,7 +20,7 @@ from haulway.safety.events import describe
 from haulway.safety.facts import Blocker, BlockerScope
 from haulway.safety.ledger import Entry, Ledger, digest_of, key_of
 from haulway.safety.participants import Participant
-from haulway.safety.policy import CLOSED, by_interlocks
+from haulway.safety.policy import CLOSED, NO_STORE, STOPPING, by_interlocks
 from haulway.safety.reasons import Reason, Refusal
 from haulway.safety.reports import Recovered, Recovery, RecoveryReport, RecoveryResult
 from haulway.safety.restrictions import check_text
@@ -116,6 +116,8 @@ class Transaction:
         self.deadline_s = gate.loop.time() + min(request.timeout_s or limit_s, limit_s) * gate.speed
         self._epoch = gate.epoch
         self._targets = {target: _state(target) for target in self._choose()}
+        # A latch that comes while this runs is news to the person who asked, and stays.
+        self._known = {target: dict(target.latches) for target in self._targets}
         self._answered: dict[Participant, bool] = {}
         self._problems: dict[Participant, list[Blocker]] = {target: [] for target in self._targets}
         self._work: asyncio.Task[None] | None = None
@@ -168,15 +170,13 @@ class Transaction:
         if not request.verify_only:
             gate.move(SystemState.RECOVERING, "REQUESTED", request.recovery_id)
             self._set_recovering(True)
-        # A latch that comes while this runs is news to the person who asked, and stays.
-        latches = {target: dict(target.latches) for target in self._targets}
         checks = [gate.spawn(self._examine(target)) for target in self._targets]
         try:
             await asyncio.wait(checks)
             if not request.verify_only:
                 await self._audit("verified")
             for target in self._targets:
-                self._judge(target, latches[target])
+                self._judge(target)
             if not request.verify_only:
                 self._clear()
         finally:
@@ -207,11 +207,8 @@ class Transaction:
                 await self._make_ready(target)
 
     async def _make_ready(self, device: Device) -> None:
-        """Enabling is a command: interlocks apply, and it is within the fence, so a stop follows it up."""
+        """Enabling is a command, so it is within the fence, and a stop follows it up."""
         gate = self._gate
-        if refusal := by_interlocks(device, Intent.ACTUATE):
-            self._problems[device].append(Blocker(refusal.reason, refusal.detail))
-            return
         call = gate.spawn(_restore(device, self.request.recovery_id))
         device.submitting[call] = None
         call.add_done_callback(device.submitting.pop)
@@ -226,9 +223,10 @@ class Transaction:
         else:
             self._answered[device] = await sampled(device, self.deadline_s)
 
-    def _judge(self, target: Participant, latches: dict[Reason, Blocker]) -> None:
+    def _judge(self, target: Participant) -> None:
+        known = self._known[target]
         problems, answered = self._problems[target], self._answered.get(target, False)
-        problems += [latch for latch in target.latches.values() if latch is not latches.get(latch.reason)]
+        problems += [latch for latch in target.latches.values() if latch is not known.get(latch.reason)]
         if isinstance(target, Device):
             problems += hindrances(target, answered)
             if self._to_make_ready(target):
@@ -282,6 +280,10 @@ class Transaction:
 
 
 async def _restore(device: Device, recovery_id: str) -> Blocker | None:
+    refusal = device.lock or device.outage or by_interlocks(device, Intent.ACTUATE)
+    refusal = STOPPING if device.stopping or not device.recovering else refusal
+    if refusal := refusal or (None if device.gate.store_writable else NO_STORE):
+        return Blocker(refusal.reason, refusal.detail)
     try:
         await device.driver.restore()
     except RefusedError as error:

@@ -103,7 +103,9 @@ class Restrictions:
         if doubted and not may_recover:
             detail = f"{name} is not known to stand still, so this needs the right to recover"
             raise RefusedError(Reason.PERMISSION_DENIED, detail)
-        if may_recover and not secured:
+        if doubted and device.moves:
+            raise RefusedError(Reason.STILL_MOVING, f"{name} reports that it is moving; secure it first")
+        if may_recover and not secured and not device.moves:
             await gate.audit_or_refuse("device.vouched_for", principal, subject=name, detail=reason)
             secured = True
         earlier = self.outages.get(name)
@@ -120,6 +122,8 @@ class Restrictions:
         gate = self._gate
         if device.name not in self.outages:
             return
+        if device.last_stop and not device.last_stop.proved:  # it missed a stop, so its old work may be alive
+            await asyncio.wait([device.begin_stop(gate.new_id("stop")).verdict])
         answered = await sampled(device, gate.loop.time() + gate.settings.recovery_timeout_s * gate.speed)
         for blocker in hindrances(device, answered):
             raise RefusedError(blocker.reason, f"{device.name} {blocker.detail}")

@@ -56,6 +56,8 @@ class Stops:
         self, principal: str, reason: str, scope: Scope | None, operation_id: str
     ) -> asyncio.Future[StopReport]:
         gate = self._gate
+        if gate.closed:
+            raise RefusedError(Reason.SHUTTING_DOWN, "the safety gate has shut down")
         if scope and not (scope.name and scope.devices):
             raise RefusedError(Reason.INVALID_ARGUMENT, "a scope needs a name and at least one device")
         if joined := self.rounds.get(scope):
@@ -139,6 +141,8 @@ class Stops:
             for device in round_.devices:
                 if device.phase is round_.phase and device.descriptor.needs_stop:
                     begun[device] = device.begin_stop(round_.operation_id)
+            if begun:
+                gate.events.record("stop.phase", round_.name, "REQUESTED", round_.phase, round_.operation_id)
             await _wait([attempt.worker for attempt in begun.values()], PHASE_GRACE_S)
             attempts |= begun
         round_.phase = Phase.VERIFICATION
@@ -152,21 +156,20 @@ class Stops:
         ]
 
     def _worth_waiting_for(self, participant: Participant) -> bool:
-        if not isinstance(participant, Device) or participant.facts.connected:
-            return not self._excused(participant)
-        return not self._excused(participant) and self._gate.state is not SystemState.SHUTTING_DOWN
+        offline = isinstance(participant, Device) and not participant.facts.connected
+        return not (self._excused(participant) or (offline and self._gate.state is SystemState.SHUTTING_DOWN))
 
     def _excused(self, participant: Participant) -> bool:
         """A person's word that it is secured counts only until the device itself says that it moves."""
         outage = self._gate.restrictions.outages.get(participant.name)
-        return bool(outage and outage.settled and not _moves(participant))
+        return bool(outage and outage.settled and not participant.moves)
 
     def _conclude(self, participant: Participant, attempt: Attempt) -> Stopped:
         required = not self._excused(participant)
         if not attempt.verdict.done():
             return attempt.result("has not shown standstill", required=required)
         stopped = attempt.verdict.result()
-        if stopped.proved and _moves(participant):
+        if stopped.proved and participant.moves:
             return attempt.result("moved again after it had stopped")
         return msgspec.structs.replace(stopped, required=required)
 
@@ -189,12 +192,10 @@ class Stops:
         return asyncio.shield(gate.spawn(conclude()))
 
 
-def _moves(participant: Participant) -> bool:
-    return isinstance(participant, Device) and participant.fresh and bool(participant.facts.moving)
-
-
 def _answered(participant: Participant, round_: Round) -> list[Reason]:
     """A stop with a scope cannot lift what latches the whole gate."""
+    if isinstance(participant, Device) and not participant.facts.still:
+        return []
     return [
         latch.reason
         for latch in participant.latches.values()

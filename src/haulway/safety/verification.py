@@ -39,7 +39,7 @@ def hindrances(device: Device, answered: bool) -> list[Blocker]:
         for blocker in device.hardware_blockers
         if blocker.reason in _NEVER_OVERLOOKED or blocker.scope is BlockerScope.SYSTEM
     ]
-    must_rest = device.is_control or any(latch is Reason.STOP_UNCONFIRMED for latch in device.latches)
+    must_rest = device.is_control or Reason.STOP_UNCONFIRMED in device.latches
     if must_rest and device.still_samples < device.descriptor.still_samples:
         found.append(_MOVING)
     return found
