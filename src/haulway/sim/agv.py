@@ -56,7 +56,7 @@ class SimulatedVehicle:
             scanner=SimulatedScanner(self.body),
         )
         self.controller = Controller(config, hardware, link, wall_s=wall_s)
-        self.controller.execution.last_node_id, self.controller.execution.last_node_at = node_id, pose
+        self.controller.execution.set_last_node(node_id, pose)
         self.body.watchers.append(self.battery.set_driving)
         self.battery.on_change = self.controller.review
 

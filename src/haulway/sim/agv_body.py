@@ -156,7 +156,7 @@ class SimulatedBody(RouteNavigation):
             return None if braking else Run(left, piece.rate, piece.rate, piece.rate, 1.0)
         left = max(piece.length_m - self._done, 0.0)
         if not braking:
-            return Run(left, speed, min(piece.rate, self.speed_limit_m_s), self.exit_speed_m_s(), rate)
+            return Run(left, speed, min(piece.rate, self.speed_limit_m_s), self.speed_before(0.0), rate)
         if speed < AT_REST_M_S:
             return None
         brake_m = speed * speed / (2 * rate)

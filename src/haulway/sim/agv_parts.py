@@ -34,21 +34,24 @@ SCAN_S = 0.3
 
 
 class World(Protocol):
-    """Where pallets come from and go to. A transfer that is cancelled has moved nothing."""
+    """Where pallets come from and go to. A cancelled transfer has moved nothing.
 
-    async def pick(self, serial: str, pose: Pose, duration_s: float) -> str | None:
+    `station` is the action's stationName, which decides between stations that share a node.
+    """
+
+    async def pick(self, serial: str, pose: Pose, duration_s: float, station: str | None) -> str | None:
         """Returns the pallet's name, if it has one. Raises HardwareError."""
 
-    async def drop(self, serial: str, pose: Pose, duration_s: float) -> None: ...
+    async def drop(self, serial: str, pose: Pose, duration_s: float, station: str | None) -> None: ...
 
 
 class Anywhere:
     """A world with a pallet wherever one is picked, and room wherever one is dropped."""
 
-    async def pick(self, serial: str, pose: Pose, duration_s: float) -> None:
+    async def pick(self, serial: str, pose: Pose, duration_s: float, station: str | None) -> None:
         await asyncio.sleep(duration_s)
 
-    async def drop(self, serial: str, pose: Pose, duration_s: float) -> None:
+    async def drop(self, serial: str, pose: Pose, duration_s: float, station: str | None) -> None:
         await asyncio.sleep(duration_s)
 
 
@@ -145,12 +148,12 @@ class SimulatedForks:
 
     async def pick(self, cargo: Cargo) -> None:
         if not self.loads:
-            pallet = await self._world.pick(self._serial, self._pose(), self._pick_s)
+            pallet = await self._world.pick(self._serial, self._pose(), self._pick_s, cargo.station_name)
             self.loads, self.raised = (cargo._replace(load_id=pallet or cargo.load_id),), True
 
     async def drop(self, cargo: Cargo) -> None:
         if self.loads:
-            await self._world.drop(self._serial, self._pose(), self._drop_s)
+            await self._world.drop(self._serial, self._pose(), self._drop_s, cargo.station_name)
             self.loads, self.raised = (), False
 
     async def lift(self, up: bool) -> None:

@@ -36,6 +36,7 @@ class Motion(Section, frozen=True, kw_only=True):
     docking_m: Positive = 2  # the farthest that dockTo and finePositioning leave a node
     docking_m_s: Positive = 0.2
     straight_move_m: Positive = 10  # the longest move by an instant action
+    response_s: Annotated[float, Meta(ge=0.02, le=2)] = 0.2  # a few times the drive's own lag
     control_period_s: Period = 0.02
     watchdog_s: Period = 0.25  # without a new velocity for this long, the drive is stopped
 

@@ -28,6 +28,7 @@ from haulway.vehicle.steering import next_event
 MONITOR_PERIOD_S = 0.2
 SHUTDOWN_LIMIT_S = 10.0
 REMEMBERED_EVENTS = 500
+MODE_EVENTS = frozenset({*ENTER_MODE.values(), Event.ENTER_STOP, Event.ENTER_FAULT})
 OPERATION = {
     State.MOVING: OperationState.MOVING,
     State.LOADING: OperationState.LIFTING,
@@ -52,6 +53,7 @@ class Controller:
         self.charge_wanted = False
         self.working = False  # in automatic mode, and neither paused, stopped nor recovering
         self.events: deque[tuple[float, Event, State]] = deque(maxlen=REMEMBERED_EVENTS)
+        self.on_mode: Callable[[State], object] = lambda _state: None  # told each new top-level state
         self.asked_to_shut_down = asyncio.Event()
         self._loop = asyncio.get_running_loop()
         self._navigation = hardware.navigation
@@ -64,18 +66,16 @@ class Controller:
         self.actions = catalog(config.vda, hardware, more_actions)
         check_config(self)
         self._control = State.SYSTEM
-        self._left_auto_at: Pose | None = None
-        self._was_out_of_auto = False
         self._recovering = False
         self._waits: list[tuple[Callable[[], bool], asyncio.Future[None]]] = []
         self._settling = self._again = self._closed = False
         self._monitor: asyncio.TimerHandle | None = None
+        hardware.navigation.attach(self)
+        hardware.power.disable()
+        hardware.plc.set(Output.SYSTEM_STATE, SYSTEM_STATE[self.chart.leaf])
 
     def start(self, *, monitor: bool = False, link_slowness: float = 1.0) -> None:
         """`monitor` is for real hardware. `link_slowness` stretches report periods under a fast clock."""
-        self._navigation.attach(self)
-        self.hardware.power.disable()
-        self.hardware.plc.set(Output.SYSTEM_STATE, SYSTEM_STATE[self.chart.leaf])
         self.hardware.plc.watch(self.review)
         self.review()
         self.reporter.start(link_slowness)
@@ -122,7 +122,7 @@ class Controller:
     # What actions use.
 
     def at_rest(self) -> bool:
-        return not self._navigation.driving and not self.jobs.unwinding
+        return not (self._navigation.driving or self.jobs.unwinding or self._navigation.velocity().moves)
 
     def when(self, condition: Callable[[], bool]) -> "asyncio.Future[None] | None":
         """A future for the first `settle` in which the condition holds, or None if it holds now."""
@@ -137,8 +137,8 @@ class Controller:
 
     def relocate(self, pose: Pose, *, checked: bool) -> None:
         """Unless the order itself says so, the order goes on only if the new pose is on its base."""
-        if not checked and not self._was_out_of_auto:
-            self._was_out_of_auto, self._left_auto_at = True, self._navigation.locate()
+        if not checked:
+            self.execution.doubt_pose()
         self.execution.take_back_route()
         self.execution.docked_from = None
         self._navigation.relocate(pose)
@@ -186,7 +186,7 @@ class Controller:
     def _derive(self) -> None:
         execution, jobs, navigation = self.execution, self.jobs, self._navigation
         automatic = self.chart.active[0] is State.AUTO
-        if automatic and (self._was_out_of_auto or self._recovering):
+        if automatic and execution.in_doubt:
             self._recover()
         elif self._control is not State.AUTO and not execution.active:
             execution.forget_last_node(None if self._control is State.SERVICE else navigation.locate())
@@ -261,30 +261,31 @@ class Controller:
 
     def _hand_over(self) -> None:
         """A person takes the vehicle. Only 3.0 has a way to tell fleet control that the order is kept."""
-        self.charge_wanted = False
-        self.hardware.plc.set(Output.MUTE_BASE, False)
-        self.hardware.plc.set(Output.MUTE_LOAD, False)
+        self._end_automatic_outputs()
         if self.v3 and self._control is not State.SERVICE:
             self._abort_instant_work("a person took over")
             self.execution.take_back_route()
         else:
             self._clear("a person took over")
 
+    def _end_automatic_outputs(self) -> None:
+        self.charge_wanted = False
+        self.hardware.plc.set(Output.MUTE_BASE, False)
+        self.hardware.plc.set(Output.MUTE_LOAD, False)
+
     def _recover(self) -> None:
         pose, execution = self._navigation.locate(), self.execution
-        if pose is None:
+        if pose is None or self._navigation.velocity().moves:
             self._recovering = self._recovering or execution.active
-        elif self._was_out_of_auto:
-            self._was_out_of_auto = False
-            if not execution.rejoin(self._left_auto_at, pose):
-                self._clear("the vehicle was moved off its base")
-                execution.forget_last_node(pose)
-                self._recovering = True
-                self.reporter.send_state(OperatingMode.MANUAL)  # the one lawful way to lose an order
+        elif not execution.rejoin(pose):
+            self._clear("the vehicle was moved off its base")
+            execution.forget_last_node(pose)
+            self._recovering = True
+            self.reporter.send_state(OperatingMode.MANUAL)  # the one lawful way to lose an order
 
     def _is_recovered(self) -> bool:
-        located = not self._was_out_of_auto or not self.execution.active
-        return located and self.at_rest() and self.modes.motors_ready
+        lost = self.execution.in_doubt and self.execution.active
+        return not lost and self.at_rest() and self.modes.motors_ready
 
     def _clear(self, cause: str) -> None:
         self.cancel(cause)
@@ -308,6 +309,7 @@ class Controller:
         power, plc = self.hardware.power, self.hardware.plc
         return {
             **dict.fromkeys(ENTER_MODE, power.enable),
+            State.SHUTTING_DOWN: self._end_automatic_outputs,
             State.STOP: power.disable,
             State.FAULT: self._enter_fault,
             State.CHARGING: lambda: plc.set(Output.ENABLE_CHARGER, True),
@@ -323,10 +325,11 @@ class Controller:
 
     def _leave_auto(self) -> None:
         self._navigation.hold(True)
-        if not self._was_out_of_auto:
-            self._was_out_of_auto, self._left_auto_at = True, self._navigation.locate()
+        self.execution.doubt_pose()
 
     def _entered(self, event: Event, leaf: State) -> None:
         self.events.append((self.wall_s(), event, leaf))
+        if event in MODE_EVENTS:
+            self._loop.call_soon(self.on_mode, self.chart.active[0])
         self.hardware.plc.set(Output.SYSTEM_STATE, SYSTEM_STATE[leaf])
         self.hardware.plc.set(Output.OPERATION_STATE, OPERATION.get(leaf, OperationState.NONE))

@@ -21,6 +21,10 @@ REMEMBERED_ORDERS = 256
 SAME_HEADING_RAD = 0.1
 
 
+def _near(pose: Pose, other: Pose | None, within_m: float) -> bool:
+    return other is not None and pose.map_id == other.map_id and math.dist(pose[:2], other[:2]) <= within_m
+
+
 class Execution:
     decision_point: Step  # from the first order on
 
@@ -29,15 +33,17 @@ class Execution:
         self.content: tuple[list[Node], list[Edge]] = [], []
         self.earlier_ids: deque[str] = deque(maxlen=REMEMBERED_ORDERS)
         self.last_node_id, self.last_sequence_id = "", 0
-        self.last_node_at: Pose | None = None
         self.steps: deque[Step] = deque()
         self.released = 0  # how many of the steps are the base
         self.order_jobs: list[Job] = []
         self.cancelled = False
         self.cancelling = False
+        self.in_doubt = False
         self.docked_from: Pose | None = None  # where an action left the roadmap
         self.backing_out: Stretch | None = None
         self._navigation, self._jobs, self._motion = navigation, jobs, motion
+        self._last_node_at: Pose | None = None
+        self._left_at: Pose | None = None  # where it was when the doubt began
         self._fed = 0  # how many of the steps the navigation has
         self._base_jobs = 0  # how many of the order's jobs belong to the base
         self._own_move: tuple[Stretch, asyncio.Future[None]] | None = None
@@ -71,12 +77,15 @@ class Execution:
             if step.node.released:
                 self.released += 1
                 self.decision_point, self._base_jobs = step, len(self.order_jobs)
+        if steps and steps[0].edge_state is None and self._is_reached(steps[0]):
+            self._pass()
 
     def _begin(self, first: Step) -> None:
         """The first node counts as reached. Its step stays, unlisted, until the vehicle has its heading."""
         pose, stretch = self._navigation.locate(), first.stretch
         assert pose is not None
-        self._note_node(first)
+        self.set_last_node(first.node.node_id, first.leaves, first.node.sequence_id)
+        self._left_at = pose
         if math.dist(pose[:2], (stretch.x, stretch.y)) <= self._motion.on_lane_m:
             self.docked_from = None
         else:
@@ -147,51 +156,54 @@ class Execution:
         self._navigation.abandon()
         self._fed, self.backing_out = 0, None
 
-    def rejoin(self, left_at: Pose | None, pose: Pose) -> bool:
-        """Whether the vehicle, which may have been moved, is on its base, short of its next stop."""
-        near_m = self._motion.on_lane_m
-        in_place = left_at is not None and pose.map_id == left_at.map_id
-        in_place = in_place and left_at is not None and math.dist(pose[:2], left_at[:2]) <= near_m
+    def doubt_pose(self) -> None:
+        """From here on the vehicle may be moved behind the navigation's back."""
+        if not self.in_doubt:
+            self.in_doubt, self._left_at = True, self._navigation.locate()
+
+    def rejoin(self, pose: Pose) -> bool:
+        """Ends the doubt. False if the order cannot go on from this pose."""
+        left_at, near_m = self._left_at, self._motion.on_lane_m
+        in_place = _near(pose, left_at, near_m)
         if not in_place and not self.backing_out:
             self.docked_from = None
+        self.in_doubt = False
         self.take_back_route()
-        if any(job.blocking in STANDING and job.scope is not Scope.INSTANT for job in self._jobs.open):
-            turns = any(job.drives for job in self._jobs.started)
-            turned = left_at is None or abs(angle_between(pose.theta, left_at.theta)) > SAME_HEADING_RAD
-            return (in_place and (turns or not turned)) or (turns and self._is_near_last_node(pose))
-        if in_place or self.docked_from or not self.active:
+        if not self.active:
+            if not in_place:
+                self.forget_last_node(pose)
             return True
-        if self.last_node_at is None or pose.map_id != self.last_node_at.map_id:
-            return False
+        if any(job.blocking in STANDING and job.scope is not Scope.INSTANT for job in self._jobs.open):
+            if any(job.drives for job in self._jobs.started):
+                return in_place or _near(pose, self._last_node_at, near_m)
+            turned_rad = abs(angle_between(pose.theta, left_at.theta)) if left_at else math.pi
+            return in_place and turned_rad <= SAME_HEADING_RAD
+        return in_place or self.docked_from is not None or self._catch_up(pose)
+
+    def _catch_up(self, pose: Pose) -> bool:
+        """Looks for the pose on the base, short of the next stop, and passes the nodes before it."""
+        near_m = self._motion.on_lane_m
         for index in range(self.released):
             step = self.steps[index]
             if step.stops_before and not step.entered:
                 break
             stretch, end = step.stretch, (step.stretch.x, step.stretch.y)
             points = stretch.curve.points if stretch.curve else [stretch.start or end, end]
-            if project(points, pose.x, pose.y)[0] <= near_m:
+            if _near(pose, self._last_node_at, math.inf) and project(points, pose.x, pose.y)[0] <= near_m:
                 for _ in range(index):
                     self._pass()
                 return True
             if step.stops:
                 break
-        return math.dist(pose[:2], self.last_node_at[:2]) <= near_m
+        return _near(pose, self._last_node_at, near_m)
 
-    def _is_near_last_node(self, pose: Pose) -> bool:
-        at = self.last_node_at
-        return (
-            at is not None
-            and at.map_id == pose.map_id
-            and math.dist(pose[:2], at[:2]) <= self._motion.on_lane_m
-        )
+    def set_last_node(self, node_id: str, at: Pose | None, sequence_id: int = 0) -> None:
+        self.last_node_id, self.last_sequence_id, self._last_node_at = node_id, sequence_id, at
 
     def forget_last_node(self, pose: Pose | None) -> None:
         """After hand driving, unless an order could still start from it."""
-        at = self.last_node_at
-        if not (
-            pose and at and pose.map_id == at.map_id and math.dist(pose[:2], at[:2]) <= self._motion.start_m
-        ):
-            self.last_node_id, self.last_sequence_id, self.last_node_at = "", 0, None
+        if pose is None or not _near(pose, self._last_node_at, self._motion.start_m):
+            self.set_last_node("", None)
 
     def _is_reached(self, step: Step) -> bool:
         """A node where the vehicle stands is passed without moving, so it stays docked and on its charger."""
@@ -215,17 +227,13 @@ class Execution:
     def _pass(self) -> None:
         step = self.steps.popleft()
         self.released -= 1
-        self._note_node(step)
+        self.set_last_node(step.node.node_id, step.leaves, step.node.sequence_id)
         for job in step.edge_jobs:
             if job.report.action_status is ActionStatus.RUNNING:
                 self._jobs.end(job, ActionStatus.FINISHED, "it ended with its edge")
             else:
                 self._jobs.end(job, ActionStatus.FAILED, "its edge ended before it could run")
         self._trigger(step.node_jobs)
-
-    def _note_node(self, step: Step) -> None:
-        self.last_node_id, self.last_sequence_id = step.node.node_id, step.node.sequence_id
-        self.last_node_at = step.leaves
 
     def _trigger(self, jobs: list[Job]) -> None:
         for job in jobs:

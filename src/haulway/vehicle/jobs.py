@@ -153,13 +153,18 @@ class Jobs:
             elif status is ActionStatus.RUNNING:
                 self._interrupt(job)
                 job.report.action_status = ActionStatus.PAUSED
-        for queue in (self._instant, self._ordered):
-            while queue and self._may_start(queue[0], working, driving):
-                self._start(queue.popleft())
+        for job in tuple(self._instant):
+            if self._may_start(job, working, driving):
+                self._instant.remove(job)
+                self._start(job)
+        while self._ordered and self._may_start(self._ordered[0], working, driving):
+            self._start(self._ordered.popleft())
 
     def end(self, job: Job, status: ActionStatus, result: str | None) -> None:
         if job.ended:
             return
+        if (task := job.task) and task.done() and not task.cancelled() and not task.exception():
+            status, result = ActionStatus.FINISHED, task.result()  # in this very turn of the loop
         self._interrupt(job)
         job.report.action_status, job.report.result_description = status, result
         for jobs in (self.started, self._instant, self._ordered):
@@ -178,6 +183,10 @@ class Jobs:
         if not (working or (instant and job.kind.any_mode)) or self._waits_for_rest(job, driving):
             return False
         others = [other for other in self.started if not other.kind.at_once]
+        if (
+            instant and job.kind.any_mode
+        ):  # or a paused pick would keep out the initPosition that it waits for
+            others = [other for other in others if other.task]
         return not others or not (job.blocking in ALONE or any(other.blocking in ALONE for other in others))
 
     def _start(self, job: Job) -> None:

@@ -55,12 +55,17 @@ class Modes:
         self._was_clear = False
         self._patience: asyncio.TimerHandle | None = None
 
+    @property
+    def cause(self) -> str:
+        """Of the fault or the stop, if there is one."""
+        return "; ".join(self.faults.values()) or self.stop_cause
+
     def why_no_orders(self) -> str | None:
         """A stopped vehicle takes orders, and so does one that is driven by hand while it keeps an order."""
         if self.shut_down or self.control is State.SYSTEM:
             return "the vehicle is starting or shutting down"
         if self.faults:
-            return f"the vehicle has a fault: {next(iter(self.faults.values()))}"
+            return f"the vehicle has a fault: {self.cause}"
         return None
 
     def stop(self, cause: str) -> None:

@@ -118,8 +118,11 @@ class Reader:
         pose = self._vehicle.hardware.navigation.locate()
         if pose is None:
             raise RejectionError(ErrorType.MOBILE_ROBOT_NOT_AVAILABLE, "the vehicle is not localized")
-        steps = [] if self._update else [self._first(order.nodes[0], pose)]
-        start = (steps[0] if steps else execution.decision_point).leaves
+        steps = [] if self._update else [self._step(order.nodes[0], pose)]
+        first = steps[0] if steps else execution.decision_point
+        if steps or not (execution.released or (execution.in_doubt and execution.active)):
+            self._check_start(first, pose)
+        start = first.leaves
         for edge, node in zip(order.edges, order.nodes[1:], strict=True):
             step = self._step(node, start)
             self._add_edge(step, edge, start)
@@ -127,16 +130,17 @@ class Reader:
             start = step.leaves
         return steps
 
-    def _first(self, node: Node, pose: Pose) -> Step:
-        step, motion = self._step(node, pose), self._config.motion
-        position, docked_from = node.node_position, self._vehicle.execution.docked_from
+    def _check_start(self, first: Step, pose: Pose) -> None:
+        """Also for an update that finds the vehicle standing: it may have been pushed away meanwhile."""
+        motion, position = self._config.motion, first.node.node_position
         assert position is not None
-        if not any(
-            within(position, at, motion.start_m, motion.on_lane_m) for at in (pose, docked_from) if at
-        ):
-            cause = f"the first node is {math.hypot(pose.x - position.x, pose.y - position.y):.2f} m away"
-            raise RejectionError(ErrorType.START_NODE_OUT_OF_RANGE, cause, nodeId=node.node_id)
-        return step
+        for at in (pose, self._vehicle.execution.docked_from):
+            if at and within(position, at, motion.start_m, motion.on_lane_m):
+                return
+            if at and self._update and math.dist(at[:2], first.leaves[:2]) <= motion.start_m:
+                return
+        cause = f"the first node is {math.hypot(pose.x - position.x, pose.y - position.y):.2f} m away"
+        raise RejectionError(ErrorType.START_NODE_OUT_OF_RANGE, cause, nodeId=first.node.node_id)
 
     def _step(self, node: Node, start: Pose) -> Step:
         position, node_id = node.node_position, node.node_id

@@ -64,8 +64,8 @@ class Signals(msgspec.Struct, frozen=True, kw_only=True):
 class Output(StrEnum):
     SYSTEM_STATE = "system_state"
     OPERATION_STATE = "operation_state"
-    HANDLE_MODE = "handle_mode"
-    TABLE_DEG = "table_deg"
+    ASK_HANDLE_MODE = "ask_handle_mode"
+    TABLE_TARGET_DEG = "table_target_deg"
     TURN_TABLE = "turn_table"
     ENABLE_CHARGER = "enable_charger"
     HORIZONTAL_LOAD = "horizontal_load"

@@ -42,6 +42,11 @@ class Velocity(NamedTuple):
     forward_m_s: float
     turn_rad_s: float
 
+    @property
+    def moves(self) -> bool:
+        """Below 5 mm/s and 5 mrad/s, a measured velocity is noise."""
+        return abs(self.forward_m_s) > 0.005 or abs(self.turn_rad_s) > 0.005
+
 
 STILL = Velocity(0.0, 0.0)
 
@@ -111,7 +116,10 @@ class Power(Protocol):
 
 
 class Drive(Protocol):
-    """A differential drive with its localization. Only the drive gate commands it."""
+    """A differential drive with its localization. Only the drive gate commands it.
+
+    It must stop by itself when the commands cease: the gate's watchdog dies with this process.
+    """
 
     def set_velocity(self, velocity: Velocity) -> None: ...
 

@@ -16,7 +16,6 @@ from haulway.vehicle.statechart import State
 if TYPE_CHECKING:
     from haulway.vehicle.controller import Controller
 
-CREEP = 0.005  # m/s or rad/s; a measured velocity below it is noise
 LEVELS = {
     ErrorType.UNSUPPORTED_PARAMETER: ErrorLevel.CRITICAL,
     ErrorType.INSUFFICIENT_MEMORY: ErrorLevel.URGENT,
@@ -49,10 +48,6 @@ class FleetLink(Protocol):
     async def stop(self) -> None: ...
 
     def close(self) -> None: ...
-
-
-def is_moving(velocity: Velocity) -> bool:
-    return abs(velocity.forward_m_s) > CREEP or abs(velocity.turn_rad_s) > CREEP
 
 
 def _position(pose: Pose | None) -> vda.Position:
@@ -130,14 +125,14 @@ class Reporter:
                 self._visualize_later()
 
     def _unannounced(self, pose: Pose | None, velocity: Velocity) -> tuple[object, ...]:
-        return self._vehicle.chart.leaf, self._vehicle.modes.control, pose is None, is_moving(velocity)
+        return self._vehicle.chart.leaf, self._vehicle.modes.control, pose is None, velocity.moves
 
     def _state(self, pose: Pose | None, velocity: Velocity, mode: vda.OperatingMode) -> vda.State:
         vehicle = self._vehicle
         execution, hardware = vehicle.execution, vehicle.hardware
         steps, handler = execution.steps, hardware.load_handler
         loads = handler.loads if handler else ()
-        driving = hardware.navigation.driving or is_moving(velocity)
+        driving = hardware.navigation.driving or velocity.moves
         return vda.State(
             order_id=execution.order_id,
             order_update_id=execution.update_id,
@@ -232,5 +227,5 @@ class Reporter:
             _position(navigation.locate()), vda.Velocity(velocity.forward_m_s, 0.0, velocity.turn_rad_s)
         )
         self._link.publish(self.codec.topics[Topic.VISUALIZATION], self.codec.encode(message))
-        if navigation.driving or is_moving(velocity):
+        if navigation.driving or velocity.moves:
             self._visualize_later()

@@ -141,16 +141,23 @@ class RouteNavigation(ABC):
             self._append(stretch)
         self.replan()
 
-    def exit_speed_m_s(self) -> float:
-        """The highest speed at the end of the first piece."""
-        twice_a = 2 * self.motion.acceleration_m_s2
-        squared, room = self.speed_limit_m_s**2, 0.0
+    def rolls_on(self) -> bool:
+        """Whether the vehicle may still be moving at the end of the first piece."""
         for piece in islice(self.pieces, 1, None):
-            if not piece.rolling_start or room >= squared:
+            if piece.length_m or not piece.rolling_start:
+                return piece.rolling_start
+        return False
+
+    def speed_before(self, left_m: float, delay_s: float = 0.0) -> float:
+        """The highest speed with `left_m` of the first piece to go, if braking takes `delay_s` to begin."""
+        rate = self.motion.acceleration_m_s2
+        speed, lag, room = self.speed_limit_m_s, rate * delay_s, 2 * rate * max(left_m, 0.0)
+        for piece in islice(self.pieces, 1, None):
+            if not piece.rolling_start or room >= speed * (speed + 2 * lag):
                 break
-            squared = min(squared, piece.rate**2 + room)
-            room += twice_a * piece.length_m
-        return math.sqrt(min(squared, room))
+            speed = min(speed, max(piece.rate, math.sqrt(lag * lag + piece.rate**2 + room) - lag))
+            room += 2 * rate * piece.length_m
+        return min(speed, math.sqrt(lag * lag + room) - lag)
 
     def _append(self, stretch: Stretch) -> None:
         count, curve, end = len(self.pieces), stretch.curve, (stretch.x, stretch.y)
@@ -163,7 +170,9 @@ class RouteNavigation(ABC):
             reverse = stretch.reverse
             for point, first, last in _bends(points, curve):
                 reverse = self._chord(stretch, point, (first, last), reverse)
-        if math.dist(end, (self._x, self._y)) > self.motion.arrival_m:
+        # A second node in the same place is no reason to shuffle about for a few centimetres.
+        near_m = self.motion.on_lane_m if stretch.start == end else self.motion.arrival_m
+        if math.dist(end, (self._x, self._y)) > near_m:
             self._chord(stretch, end)
         if stretch.theta is not None:
             self._turn(stretch, stretch.theta, stretch.theta_slack_rad or self._corner_rad)

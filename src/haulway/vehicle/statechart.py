@@ -180,12 +180,13 @@ class Statechart:
         self,
         entries: Mapping[State, Callable[[], None]],
         exits: Mapping[State, Callable[[], None]],
-        fired: Callable[[Event, State], None],
+        entered: Callable[[Event, State], None],
     ) -> None:
         self.leaf = S.INITIALIZING
         self.active = LINEAGE[self.leaf]
+        self.fired = 0  # events so far
         self._history: dict[State, State] = {}
-        self._entries, self._exits, self._fired = entries, exits, fired
+        self._entries, self._exits, self._entered = entries, exits, entered
 
     def fire(self, event: Event) -> None:
         leaf = _TARGET.get((self.leaf, event))
@@ -206,7 +207,8 @@ class Statechart:
         for state in after:
             if state in self._entries and state not in before:
                 self._entries[state]()
-        self._fired(event, leaf)
+        self.fired += 1
+        self._entered(event, leaf)
 
 
 def mermaid() -> str:

@@ -137,8 +137,7 @@ def init_position(job: Job) -> None:
         raise ActionError("the vehicle is on its way")
     vehicle.relocate(pose, checked=job.scope is Scope.NODE)
     if job.scope is Scope.INSTANT and not execution.active:
-        execution.last_node_id, execution.last_sequence_id = job.parameters.last_node_id, 0
-        execution.last_node_at = pose
+        execution.set_last_node(job.parameters.last_node_id, pose)
         execution.cancelled = True  # a finished order cannot be extended from somewhere else
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from haulway.vehicle.actions.values import Metres, Radians, Text
-from haulway.vehicle.jobs import ActionError, ActionKind, Job, Outcome, Parameters, Scope
+from haulway.vehicle.jobs import ActionError, ActionKind, Job, Parameters, Scope
 from haulway.vehicle.plc import Output
 from haulway.vehicle.ports import Cargo, LoadHandler
 from haulway.vehicle.statechart import State
@@ -64,16 +64,10 @@ async def drop(job: Job) -> None:
     await handler(job).drop(cargo)
 
 
-def start_charging(job: Job) -> Outcome:
-    """The state Charging switches the charger on, and lasts until the vehicle is told to stop or to drive."""
-    vehicle = job.vehicle
-
-    async def confirmed() -> None:
-        vehicle.charge_wanted = False
-        await vehicle.hardware.plc.until(lambda signals: signals.charging)
-        vehicle.charge_wanted = True
-
-    return confirmed()
+async def start_charging(job: Job) -> None:
+    """The state Charging switches the charger on. It lasts until the vehicle is told to stop or to drive."""
+    await job.vehicle.hardware.plc.until(lambda signals: signals.charging)
+    job.vehicle.charge_wanted = True
 
 
 async def stop_charging(job: Job) -> None:

@@ -50,7 +50,7 @@ async def run_script(job: Job) -> None:
     while steps:
         step = steps[0]
         if job.state:
-            job.state = step.state or State.TECH_ACTION
+            job.state = step.state or (State.CHARGING if job.vehicle.charge_wanted else State.TECH_ACTION)
         asyncio.get_running_loop().call_soon(job.vehicle.settle)
         try:
             async with asyncio.timeout(step.left_s):

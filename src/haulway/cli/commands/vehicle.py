@@ -1,0 +1,53 @@
+"""`haulway vehicle`: the on-board controller."""
+
+from pathlib import Path
+from typing import Literal
+
+from cyclopts import App
+
+
+def vehicle(
+    config: Path | None = None,
+    *,
+    simulate: bool = False,
+    broker: str | None = None,
+    manufacturer: str | None = None,
+    serial: str | None = None,
+    vda: Literal["2.0.0", "2.1.0", "3.0.0"] | None = None,
+    keyboard: bool = False,
+) -> None:
+    """Runs the on-board controller of one VDA 5050 vehicle.
+
+    Parameters
+    ----------
+    config
+        The vehicle's TOML file. The options below override it.
+    simulate
+        Simulates each part that the config does not name. Without a config: a ready vehicle at the origin of
+        the map `local`, which can pick and drop anywhere.
+    broker
+        mqtt://HOST:PORT or mqtts://USER@HOST:PORT. By default, port 1883 on this machine.
+    manufacturer
+        As in its topics; `haulway` by default.
+    serial
+        As in its topics; `agv-1` by default.
+    vda
+        The version of VDA 5050; 2.1.0 by default.
+    keyboard
+        Works the simulated vehicle's handle and buttons from this terminal.
+    """
+    import asyncio
+
+    from msgspec.structs import replace
+
+    from haulway.apps.vehicle import VehicleFile, run_vehicle
+    from haulway.site.site_file import read_settings
+
+    settings = read_settings(config, VehicleFile) if config else VehicleFile()
+    given = {"broker": broker, "manufacturer": manufacturer, "serial": serial, "vda": vda}
+    settings = replace(settings, **{key: value for key, value in given.items() if value is not None})
+    asyncio.run(run_vehicle(settings, config, simulate=simulate, keyboard=keyboard))
+
+
+def register(app: App) -> None:
+    app.command(vehicle)
