@@ -162,7 +162,8 @@ def _scope(call: Call, area: str | None, devices: tuple[str, ...] | None) -> Sco
     if area is not None and devices is None:
         return Scope(area, call.plane.devices_in(area))
     if devices is not None and area is None:
-        return Scope(",".join(devices), devices)
+        more = f" and {len(devices) - 1} more" if len(devices) > 1 else ""
+        return Scope(devices[0] + more, devices)
     raise RefusedError(Reason.INVALID_ARGUMENT, "give either an area or devices")
 
 
