@@ -80,13 +80,13 @@ class Plc(ABC):
 
     def __init__(self) -> None:
         self.signals = Signals()
-        self._watchers: list[Callable[[], None]] = []
+        self._watchers: list[Callable[[], object]] = []
 
     @abstractmethod
     def set(self, output: Output, value: int) -> None:
         """Returns at once. The last value is written as soon as the link allows."""
 
-    def watch(self, changed: Callable[[], None]) -> None:
+    def watch(self, changed: Callable[[], object]) -> None:
         self._watchers.append(changed)
 
     def update(self, signals: Signals) -> None:
