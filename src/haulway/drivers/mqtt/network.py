@@ -34,8 +34,14 @@ log = structlog.get_logger()
 class NetworkLink:
     real = True
 
-    def __init__(self, broker: str | BrokerAddress, client_id: str) -> None:
-        """Raises `InputError` for a bad URL. Two links with one `client_id` throw each other out."""
+    def __init__(
+        self, broker: str | BrokerAddress, client_id: str, may_dial: Callable[[], bool] = lambda: True
+    ) -> None:
+        """Raises `InputError` for a bad URL.
+
+        Two links with one `client_id` throw each other out; `may_dial` lets the loser stay away.
+        """
+        self._may_dial = may_dial
         self.address = parse_broker_url(broker) if isinstance(broker, str) else broker
         self.connected = False
         self.trouble = "not connected yet"  # why the link is down
@@ -96,6 +102,8 @@ class NetworkLink:
         retry_s, told = FIRST_RETRY_S, None
         while True:
             self._accepted = False
+            while not self._may_dial():
+                await asyncio.sleep(FIRST_RETRY_S * loop_speed())
             try:
                 client = await self._loop.run_in_executor(None, self._dial)
             except (OSError, ValueError) as error:
