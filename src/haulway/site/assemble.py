@@ -64,6 +64,7 @@ def assemble(
         floor_plans=floor_plans,
         cells=cells,
         flow=file.flow,
+        safety=file.safety,
         plcs=plcs,
         signals=file.signal,
         stop_inputs=file.stop_input,

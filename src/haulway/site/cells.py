@@ -8,6 +8,7 @@ from haulway.site.problems import quoted
 
 YES = ("yes", "y", "true", "1", "x", "ja", "wahr", "oui", "vrai", "是")
 NO = ("no", "n", "false", "0", "nein", "falsch", "non", "faux", "否")
+FAILED_FORMULAS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!")
 EXACT_BELOW = 1e15  # spreadsheets keep 15 digits
 
 _GROUPED_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -37,6 +38,8 @@ def as_text(cell: object, pads_numbers: bool, max_length: int) -> str:
                 f"{cell:.15g} may be shown with leading zeros that are not stored; {as_text_please}"
             )
         return f"{cell:.15g}"
+    if str(cell) in FAILED_FORMULAS:
+        raise Unreadable(f"its formula has failed with {cell}")
     if not isinstance(cell, str):
         raise Unreadable(f"the spreadsheet has made a {type(cell).__name__} of it ({cell}); {as_text_please}")
     if _ROUNDED_CODE.fullmatch(cell):

@@ -96,7 +96,13 @@ def _check_stations(site: Site, grounds: Sequence[Ground], problems: Problems) -
         beyond, own = ground.traps | ground.ramps, set(ground.stations)
         for name, station in site.stations.items() if beyond else ():
             if name not in own and not beyond.isdisjoint(station.nodes):
-                cause = f"one-way trap: {some(ground.vehicles, 3)} can drive to it, but not back"
+                ahead = not ground.traps.isdisjoint(station.nodes)
+                way = (
+                    "to it, but not back"
+                    if ahead
+                    else f"on from it to {some(ground.stations, 1)}, but not back"
+                )
+                cause = f"one-way trap: {some(ground.vehicles, 3)} can drive {way}"
                 problems.error(f"{site.path}, station {name}", cause, station.nodes)
                 faulty.add(name)
     for name, station in site.stations.items():

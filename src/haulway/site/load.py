@@ -43,9 +43,8 @@ def load_site(path: Path | str, encoding: str | None = None) -> Site:
     roadmap = builder.finish(path)
     rows = []
     if file.tables.signals:
-        rows = read_table(
-            beside(path, file.tables.signals), SIGNALS, problems, sheet="signals", encoding=encoding
-        )
+        source = beside(path, file.tables.signals)
+        rows = list(read_table(source, SIGNALS, problems, sheet="signals", encoding=encoding))
     problems.raise_errors()
     signals = [SignalSettings(**{key: v for key, v in row.values.items() if v is not None}) for row in rows]
     typed = [f"{path}, [[signal]] {number}" for number in range(1, len(file.signal) + 1)]

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -119,6 +119,7 @@ class Site:
     plcs: tuple[Plc, ...]
     signals: tuple[SignalSettings, ...]
     stop_inputs: tuple[StopInput, ...]
+    safety: Mapping[str, Any]  # as typed; the safety gate checks it
     access: Access  # its paths are full paths
     webhooks: tuple[Webhook, ...]
     history: History

@@ -27,6 +27,7 @@ from haulway.site.site_file import SiteFile, explain
 MAX_XML_BYTES = 128 << 20
 FLEET = "agv"
 MAP = "map"
+MAX_NAME = 180
 NAMES_IN_A_NOTE = 20
 LONGER_SHARE = 1.25  # a path that claims this much more than the straight line does not run straight
 ASSUMED = {"acceleration_m_s2": 0.6, "turn_deg_s": 60, "pick_s": 10, "drop_s": 10}
@@ -64,6 +65,11 @@ class _Importer:
         self.map = (_properties(root, "vda5050:mapId") or [MAP])[0]
 
     def run(self, vehicles: int | None) -> Imported:
+        for element in self.root:
+            if element.tag in ("point", "path", "location") and not 0 < len(_name(element)) <= MAX_NAME:
+                self.problems.error(
+                    self._place(element)[:300], f"its name must have 1 to {MAX_NAME} characters"
+                )
         chargers, locations = self._locations()
         self._points(chargers)
         for element in self.root.findall("path"):
@@ -116,8 +122,6 @@ class _Importer:
             spots = drawn
         for point in points:
             name, degrees = _name(point), self._number(point, "vehicleOrientationAngle", default=math.nan)
-            if not name:
-                self.problems.error(self._place(point), "it has no name")
             theta = None if math.isnan(degrees) else math.remainder(math.radians(degrees), math.tau)
             use = NodeUse(theta, CHARGING if name in chargers else ())
             x_mm, y_mm = spots[name]

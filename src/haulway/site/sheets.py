@@ -79,7 +79,11 @@ def _workbook(content: bytes, name: str) -> list[Sheet]:
         return [
             Sheet(
                 f"{name}, sheet {each.name}",
-                iter(book.get_sheet_by_name(each.name).to_python(skip_empty_area=False)),
+                iter(
+                    book.get_sheet_by_name(each.name, load_merged_cells=False).to_python(
+                        False, preserve_errors=True
+                    )
+                ),
                 each.name,
                 pads_numbers=pads_numbers,
             )

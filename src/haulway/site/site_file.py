@@ -6,6 +6,7 @@ Every unknown key and every faulty table is reported in one go. Both kinds of fl
 
 import re
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -50,6 +51,7 @@ class SiteFile(Section, frozen=True, kw_only=True):
     plc: tuple[Plc, ...] = ()
     signal: tuple[SignalSettings, ...] = ()
     stop_input: tuple[StopInput, ...] = ()
+    safety: dict[str, Any] = msgspec.field(default_factory=dict)  # the safety gate checks it
     access: Access = Access()
     webhook: tuple[Webhook, ...] = ()
     history: History = History()
@@ -78,7 +80,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def read_settings(path: Path, shape: type[Shape]) -> Shape:
     """Any TOML file of Haulway's, with the same limits and messages as the site file."""
-    return _convert(read_toml(path), shape, path, Problems())
+    return convert_table(read_toml(path), shape, path)
 
 
 def read_site_file(path: Path) -> SiteFile:
@@ -95,15 +97,18 @@ def read_site_file(path: Path) -> SiteFile:
                 problems.error(f"{path}, [[fleet]] {fleet.get('name', '')}", cause)
             else:
                 document["fleet" if driver == ROADMAP_DRIVER else "vendor_fleet"].append(fleet)
-    return _convert(document, SiteFile, path, problems)
+    return convert_table(document, SiteFile, path, problems)
 
 
-def _convert(document: dict[str, Any], shape: type[Shape], path: Path, problems: Problems) -> Shape:
-    info = inspect.type_info(shape)
+def convert_table(
+    table: Mapping[str, Any], shape: type[Shape], place: object, problems: Problems | None = None
+) -> Shape:
+    """Raises InputError with every unknown key and every faulty table in it."""
+    info, problems = inspect.type_info(shape), problems or Problems()
     assert isinstance(info, inspect.StructType)
-    _check_table(document, info, str(path), problems, top=True)
+    _check_table(table, info, str(place), problems, top=True)
     problems.raise_errors()
-    return msgspec.convert(document, shape)
+    return msgspec.convert(table, shape)
 
 
 def _table_type(kind: inspect.Type) -> inspect.StructType | None:
@@ -126,7 +131,7 @@ def _choices(kind: inspect.Type) -> tuple[object, ...]:
 
 
 def _check_table(
-    table: dict[str, Any], info: inspect.StructType, place: str, problems: Problems, top: bool = False
+    table: Mapping[str, Any], info: inspect.StructType, place: str, problems: Problems, top: bool = False
 ) -> None:
     before = problems.errors
     fields = {field.encode_name: field for field in info.fields}

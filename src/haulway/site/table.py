@@ -9,7 +9,7 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -74,7 +74,7 @@ def read_table(
     name: str = "the table",
     sheet: str = "",
     encoding: str | None = None,
-) -> list[Row]:
+) -> Iterator[Row]:
     """A faulty cell is None, and is noted. The caller checks further, then calls `problems.raise_errors()`.
 
     `name` stands for bytes in messages. `sheet` chooses among several sheets that have the columns.
@@ -141,7 +141,7 @@ class _Table:
         self.titles = {column.name: str(header[at]).strip() for at, column in self.columns.items()}
         self.folded: dict[str, dict[str, list[str]]] = {}
 
-    def rows(self, columns: Sequence[Column]) -> list[Row]:
+    def rows(self, columns: Sequence[Column]) -> Iterator[Row]:
         self._check_header()
         width = max(at for at, cell in enumerate(self.header) if str(cell).strip()) + 1
         body = [
@@ -151,7 +151,7 @@ class _Table:
         ]
         numeric = [at for at, column in self.columns.items() if column.kind in (float, int)]
         sign = decimal_sign((cells[at] for _, cells in body for at in numeric), self.sheet.delimiter)
-        empty, rows = dict.fromkeys(column.name for column in columns), []
+        empty = dict.fromkeys(column.name for column in columns)
         for number, cells in body:
             row = Row(number, dict(empty), self)
             if self.sheet.delimiter and any(cell.strip() for cell in cells[width:]):
@@ -165,8 +165,7 @@ class _Table:
                     row.values[column.name] = self._value(cells[at], column, sign)
                 except Unreadable as error:
                     row.error(column.name, str(error))
-            rows.append(row)
-        return rows
+            yield row
 
     def _check_header(self) -> None:
         place = f"{self.sheet.name}, row {self.header_row}"

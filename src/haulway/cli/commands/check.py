@@ -63,7 +63,7 @@ def check(
         problems = gathered.found
     else:
         site = load_site(file, encoding)
-        roadmap, problems = site.roadmap, [*_without_driver(site), *check_site(site)]
+        roadmap, problems = site.roadmap, [*_unusable_settings(site), *check_site(site)]
         if tasks:
             listed = read_task_list(tasks, site, encoding=encoding)
             problems = (
@@ -114,10 +114,22 @@ def _picture_path(file: Path, plot: list[Path] | None) -> Path | None:
     return plot[0] if plot else Path(f"{file.stem}.svg")
 
 
-def _without_driver(site: "Site") -> "Iterator[Problem]":
+def _unusable_settings(site: "Site") -> "Iterator[Problem]":
+    """Those that only the drivers and the safety gate can judge."""
     from haulway.drivers.plugin import find_builder
-    from haulway.site.problems import Problem
+    from haulway.safety.settings import Settings
+    from haulway.site.problems import Problem, unknown
+    from haulway.site.site_file import convert_table
+    from haulway.vda5050.versions import DIALECTS, VERSIONS
 
+    try:
+        convert_table(site.safety, Settings, f"{site.path}, [safety]")
+    except InputError as error:
+        yield Problem("error", str(error))
+    for fleet in site.fleets.values():
+        for key, value, known in (("version", fleet.version, VERSIONS), ("dialect", fleet.dialect, DIALECTS)):
+            if value is not None and value not in known:
+                yield Problem("error", f"{site.path}, [[fleet]] {fleet.name}: {unknown(key, value, known)}")
     for devices in (site.vendor_fleets, site.lifts, site.conveyors):
         for device in devices.values():
             try:
