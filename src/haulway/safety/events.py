@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from itertools import islice
+from traceback import format_exception
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -53,5 +54,6 @@ def describe(error: BaseException) -> str:
     """Logs a driver's exception with its traceback, and returns the short form for reports."""
     import structlog  # only ever needed after a fault, and slow to import
 
-    structlog.get_logger().error("a driver raised", exc_info=error)
+    # As plain text: a decorated traceback takes so long to draw that it would hold up other devices' stops.
+    structlog.get_logger().error("a driver raised", exception="".join(format_exception(error)))
     return f"raised {error!r}"
