@@ -1,3 +1,4 @@
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -9,7 +10,7 @@ from haulway.site.check import check_site
 from haulway.site.load import load_site
 from haulway.site.plot import plot
 from haulway.site.roadmap import EdgeUse
-from tests.site.sketch import EXAMPLES, roadmap, row, site_on
+from tests.site.sketch import EXAMPLES, roadmap, row, site_on, write
 
 # A one-way ring a, b, c, f, e, d with spurs g, h, i above it and a tail j, k to the east.
 SPOTS = row("abcjk") | row("def", 3) | row("ghi", 6)
@@ -79,7 +80,11 @@ NO_TURN = EdgeUse(orientation=0.0, rotation_at_end="NONE")
         (lambda: on_ring(starts="abcdefghijk"), "no place to rest: 11 vehicles share room for 11"),
         (lambda: on_ring(starts="abcdefghi"), "no place to rest: clearing the single track from c to k"),
         (lambda: site_on(roadmap(row("abcde"), "a-b-c-d-e", "AE"), "bd"), "none can pass another"),
-        (lambda: on_ring(fleet={"width_m": 3.5}), "they overlap where they start, on h and i"),
+        (
+            lambda: site_on(roadmap(row("abcde") | {"f": (6, 1)}, "a-b-c-d-e c-f", "AE"), "bd"),
+            "none can pass",
+        ),
+        (lambda: on_ring(fleet={"width_m": 3.5}), "they start too close together, on h and i"),
         (lambda: on_ring(fleet={"battery": {}}), "can get to no charger"),
         (lambda: on_ring(stations=""), "it has no stations"),
         (
@@ -128,3 +133,14 @@ def test_the_drawing_marks_a_problem_and_keeps_names_as_text():
     circles = {"".join(each.itertext()): each for each in picture.findall("{*}circle")}
     (mark,) = (each for title, each in circles.items() if "station <b>&: one-way trap" in title)
     assert (mark.get("class"), mark.get("cx")) == ("error", circles["station <b>&"].get("cx"))
+
+
+def test_vehicles_without_a_start_are_spread_over_all_floors_and_kept_apart(tmp_path):
+    text = re.sub(r', start = "[^"]*"', "", (EXAMPLES / "campus" / "site.toml").read_text())
+    layout = (EXAMPLES / "campus" / "layout.lif.json").read_text()
+    (tmp_path / "layout.lif.json").write_text(layout)
+    assert found(load_site(write(tmp_path, site_toml=text)), "error") == ""
+    dense = roadmap(row("abcdefgh", pitch_m=0.5), "a-b-c-d-e-f-g-h", "AH")
+    site = site_on(dense, fleet={"vehicles": [{"serial": name} for name in "uvw"]})
+    assert [vehicle.start for vehicle in site.vehicles.values()] == ["b", "f", None]
+    assert "vehicle w: no place to rest" in found(site, "error")

@@ -140,6 +140,7 @@ def test_a_barcode_that_the_workbook_has_changed_is_refused():
     assert "sheet S, row 2, column pallet: 123 may be shown with leading zeros" in refusal(
         with_pallet(123, "000000")
     )
+    assert read_task_list(with_pallet("P", "[$-F800]dddd"), SITE)[0].id == "1"
     assert "rounded" in refusal(with_pallet(340123450000000017))
     assert "its formula has failed with #N/A" in refusal(with_pallet("#N/A"))
     assert "made a date of it" in refusal(with_pallet(datetime.date(2026, 3, 1)))

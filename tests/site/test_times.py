@@ -82,7 +82,7 @@ def test_a_time_is_what_the_simulated_vehicle_takes(spots, uses, thetas):
 
 
 @pytest.mark.parametrize(
-    ("allowed", "turn_s"), [("BOTH", 1.5), ("CCW", 1.5), ("CW", 4.5), ("NONE", math.inf)]
+    ("allowed", "turn_s"), [("BOTH", 1.5), ("CCW", 1.5), ("CW", math.inf), ("NONE", math.inf)]
 )
 def test_a_vehicle_turns_only_the_way_that_the_lanes_allow(allowed, turn_s):
     uses = {"ab": EdgeUse(orientation=0.0, rotation_at_end=allowed), "bc": FORWARD}

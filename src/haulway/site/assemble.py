@@ -4,9 +4,8 @@ A name that leads nowhere is an error, and so is a glob that matches nothing: a 
 stop or a fire area would otherwise go unseen until it matters.
 """
 
-import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
@@ -17,8 +16,9 @@ from haulway.site.names import Names, select
 from haulway.site.plc import Plc
 from haulway.site.problems import Problems
 from haulway.site.roadmap import Roadmap
-from haulway.site.sections import Cell, DoorSettings, Fleet, FloorPlan, Vehicle
+from haulway.site.sections import Cell, DoorSettings, Fleet, FloorPlan
 from haulway.site.site_file import SiteFile
+from haulway.site.starts import with_starts
 
 CHARGING = "startCharging"
 
@@ -52,7 +52,7 @@ def assemble(
         path=path,
         roadmap=roadmap,
         stations=stations,
-        fleets=_with_starts(file.fleet, roadmap, parking),
+        fleets=with_starts(file.fleet, roadmap, parking),
         vendor_fleets=vendor_fleets,
         lifts={lift.name: lift for lift in file.lift},
         conveyors={conveyor.name: conveyor for conveyor in file.conveyor},
@@ -225,42 +225,6 @@ def _chargers(fleet: Fleet, file: SiteFile, roadmap: Roadmap) -> tuple[str, ...]
         if (use := node.uses.get(fleet.name))
         and (node.id in named or any(action.type == CHARGING for action in use.actions))
     )
-
-
-def _with_starts(
-    fleets: Iterable[Fleet], roadmap: Roadmap, parking: Mapping[str, Collection[str]]
-) -> dict[str, Fleet]:
-    """Vehicles without a start go to free parking places, on each map in turn, facing the way out."""
-    taken = {vehicle.start for fleet in fleets for vehicle in fleet.vehicles}
-
-    def free_nodes(fleet: str) -> Iterator[str]:
-        seen: Counter[str] = Counter()
-        turn = {}
-        for node in parking[fleet]:
-            turn[node] = seen[roadmap.nodes[node].map]
-            seen[roadmap.nodes[node].map] += 1
-        others = (node.id for node in roadmap.nodes.values() if fleet in node.uses)
-        for node in (*sorted(turn, key=turn.__getitem__), *others):
-            if node not in taken:
-                taken.add(node)
-                yield node
-
-    def placed(vehicle: Vehicle, fleet: str, free: Iterator[str]) -> Vehicle:
-        start = vehicle.start or next(free, None)
-        if start is None or vehicle.start_deg is not None:
-            return replace(vehicle, start=start)
-        theta = roadmap.nodes[start].uses[fleet].theta
-        if theta is None:
-            exits = (edge for edge in roadmap.leaving[start] if fleet in edge.uses)
-            theta = next((first for edge in exits for first, _ in roadmap.headings(edge, fleet)), 0.0)
-        return replace(vehicle, start=start, start_deg=math.degrees(theta))
-
-    resolved = {}
-    for fleet in fleets:
-        free = free_nodes(fleet.name)
-        vehicles = (replace(each, simulated=each.simulated or fleet.simulated) for each in fleet.vehicles)
-        resolved[fleet.name] = replace(fleet, vehicles=tuple(placed(v, fleet.name, free) for v in vehicles))
-    return resolved
 
 
 def _door(door: DoorSettings, roadmap: Roadmap, names: Names) -> Door:

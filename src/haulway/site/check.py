@@ -20,7 +20,6 @@ MAX_GROUPS_NAMED = 10
 def check_site(site: Site) -> list[Problem]:
     """Errors first. It includes the warnings from loading."""
     problems = Problems()
-    problems.found += site.warnings
     if not site.stations:
         problems.error(site.path, "it has no stations")
     try:
@@ -34,7 +33,7 @@ def check_site(site: Site) -> list[Problem]:
         pass  # There are too many errors to go on, and the last one says so.
     if gap := site.access.recovery_gap():
         problems.warn(site.path, f"nobody could recover the site from a safety latch: {gap}")
-    return sorted(problems.found, key=lambda problem: problem.severity)
+    return sorted([*site.warnings, *problems.found], key=lambda problem: problem.severity)
 
 
 def check_layout(path: Path, roadmap: Roadmap, problems: Problems) -> None:
@@ -125,7 +124,12 @@ def _check_pallet_ways(
     ways = PalletWays(site, served)
     piece = dict(zip(site.stations, ways.pieces(), strict=True))
     members = Counter(piece.values())
-    alone = {name for name in site.stations if members[piece[name]] == 1 and not _shares_a_dock(site, name)}
+    # Between stations that share a dock, as the levels of a rack do, a vehicle moves pallets without driving.
+    docked = Counter(node for station in site.stations.values() for node in station.nodes)
+    racks = {
+        name for name, station in site.stations.items() if any(docked[node] > 1 for node in station.nodes)
+    }
+    alone = {name for name in site.stations if members[piece[name]] == 1} - racks
     for name, station in site.stations.items():
         if name in alone and name not in faulty:
             cause = "unreachable: no pallet can be carried between it and any other station"
@@ -150,9 +154,3 @@ def _check_pallet_ways(
                 note = problems.error if len(cut) == len(meant) else problems.warn
                 cause = f"no pallet can get to {via.station} {way} {some(cut)}"
                 note(f"{site.path}, [[via]] {number}", cause, site.stations[via.station].nodes)
-
-
-def _shares_a_dock(site: Site, name: str) -> bool:
-    """As the levels of a rack do; a vehicle moves pallets between them without driving."""
-    nodes = set(site.stations[name].nodes)
-    return any(other != name and not nodes.isdisjoint(each.nodes) for other, each in site.stations.items())

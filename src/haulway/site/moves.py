@@ -1,9 +1,12 @@
 """The ways in which one fleet can move, as arrays: a graph whose vertices are moves and whose arcs are turns.
 
 A move is an edge driven facing one way. A vehicle goes from one move straight into the next if neither its
-heading nor its direction of travel changes; otherwise it stops, turns on the spot as far as both edges allow,
+heading nor its direction of travel changes; otherwise it stops, turns on the spot if both edges allow that,
 and starts again. Each stop and each start costs half of speed / acceleration over driving at full speed. That
 is exact wherever the vehicle reaches its speed, and a little long on a shorter run.
+
+An order cannot tell a vehicle which way round to turn, so only the shorter way counts. An edge that allows
+turning on it takes a vehicle with any heading.
 
 Where no edge or node cares which end leads, nose first and tail first are one move, and a turn is at most a
 quarter: that leaves a quarter of the arcs.
@@ -23,7 +26,7 @@ from haulway.site.sections import Fleet
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
-CCW, CW = 1, 2
+CCW, CW, ON_THE_EDGE = 1, 2, 4
 ROTATIONS = {"NONE": 0, "CCW": CCW, "CW": CW, "BOTH": CCW | CW}
 
 
@@ -53,7 +56,9 @@ class Moves:
         counts = np.diff(self.first)[self.end]
         a = np.repeat(np.arange(len(counts)), counts)
         b = np.arange(len(a)) - np.repeat(np.cumsum(counts) - counts - self.first[self.end], counts)
-        rotations = self.rotation_out[a] & self.rotation_in[b]
+        rotations = np.where(
+            self.rotation_in[b] & ON_THE_EDGE, CCW | CW, self.rotation_out[a] & self.rotation_in[b]
+        )
         theta = self.theta[self.end[a]]
         between = np.where(np.isnan(theta), self.heading_out[a], theta)
         turn_s = self.turn_s(self.heading_out[a], between, rotations)
@@ -76,12 +81,13 @@ class Moves:
         self.arrive_s = self.ramp_s + self.turn_s(self.heading_out, final, self.rotation_out)
 
     def turn_s(self, start: Floats, end: Floats, rotations: Indices) -> Floats:
-        """On the spot, the faster way round among those allowed; inf if neither is."""
+        """On the spot, the shorter way round; inf if that is not allowed."""
         period = math.pi if self.either_end else math.tau
         left = (end - start) % period
         angle = np.minimum(
             np.where(rotations & CCW, left, np.inf), np.where(rotations & CW, period - left, np.inf)
         )
+        angle[angle > math.pi + CORNER_RAD] = np.inf
         aligned = np.minimum(left, period - left) <= CORNER_RAD
         return np.where(aligned, 0.0, angle / math.radians(self.fleet.turn_deg_s))
 
@@ -131,7 +137,7 @@ class Moves:
 
 def _rules(use: EdgeUse, fleet: Fleet) -> tuple[float, ...]:
     return (
-        ROTATIONS[use.rotation_at_start],
+        CCW | CW | ON_THE_EDGE if use.rotation_allowed else ROTATIONS[use.rotation_at_start],
         ROTATIONS[use.rotation_at_end],
         use.admits(False),
         use.admits(True, fleet.load_set),

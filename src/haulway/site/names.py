@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from haulway.site.problems import Problems, unknown
+from haulway.site.problems import Problems
 
 
 def beside(site_file: Path, name: str) -> Path:
@@ -32,14 +32,14 @@ class Names:
     def exist(self, place: str, kind: str, names: Iterable[str], known: Collection[str]) -> bool:
         missing = [name for name in names if name not in known]
         for name in missing:
-            self.error(place, unknown(kind, name, known))
+            self.problems.unknown(f"{self.path}, {place}", kind, name, known)
         return not missing
 
     def expand(self, place: str, kind: str, globs: Iterable[str], known: Collection[str]) -> tuple[str, ...]:
         found: list[str] = []
         for glob in globs:
             if not (selected := select(glob, known)):
-                self.error(place, unknown(kind, glob, known))
+                self.exist(place, kind, [glob], known)
             found += selected
         return tuple(dict.fromkeys(found))
 

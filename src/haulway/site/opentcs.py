@@ -23,6 +23,7 @@ from haulway.site.reach import grounds_of
 from haulway.site.roadmap import Action, EdgeUse, Node, NodeUse, Roadmap
 from haulway.site.roadmap_builder import RoadmapBuilder
 from haulway.site.site_file import SiteFile, explain
+from haulway.site.starts import spacing_m
 
 MAX_XML_BYTES = 128 << 20
 FLEET = "agv"
@@ -267,7 +268,7 @@ class _Importer:
         busy = {node for dock in docks.values() for node in dock.nodes}
         ranks = (inside.intersection(site.parking[FLEET]), inside - busy, busy & inside)
         choices = [[node for node in roadmap.nodes.values() if node.id in rank] for rank in ranks]
-        starts = _spread(choices, len(serials), math.hypot(fleet["length_m"], fleet["width_m"]))
+        starts = _spread(choices, len(serials), spacing_m(fleet["length_m"], fleet["width_m"]))
         if len(starts) < len(serials):
             raise InputError(f"{self.path}: it has room for {len(starts)} vehicles, not for {len(serials)}")
         fleet["vehicles"] = [{"serial": s, "start": node.id} for s, node in zip(serials, starts, strict=True)]

@@ -11,6 +11,8 @@ import msgspec
 from haulway.errors import InputError
 
 MAX_ERRORS = 200  # past this, the file is of another kind or shares one cause
+MAX_WARNINGS = 200
+MAX_SUGGESTIONS = 20
 MAX_CANDIDATES = 5000
 
 
@@ -42,7 +44,15 @@ class Problems:
             self.raise_errors()
 
     def warn(self, place: object, cause: str, nodes: Iterable[str] = ()) -> None:
-        self.found.append(Problem("warning", f"{place}: {cause}", tuple(nodes)))
+        warnings = len(self.found) - self.errors
+        if warnings < MAX_WARNINGS:
+            self.found.append(Problem("warning", f"{place}: {cause}", tuple(nodes)))
+        elif warnings == MAX_WARNINGS:
+            self.found.append(Problem("warning", f"only the first {MAX_WARNINGS} warnings are shown"))
+
+    def unknown(self, place: object, kind: str, name: str, known: Collection[str]) -> None:
+        """Only the first few get a suggestion: finding one among thousands of names takes a tenth of a second."""
+        self.error(place, unknown(kind, name, known if self.errors < MAX_SUGGESTIONS else ()))
 
     def raise_errors(self) -> None:
         if self.errors:

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from haulway.site.problems import Problems, some, unknown
+from haulway.site.problems import Problems, some
 from haulway.site.roadmap import Dock, Edge, EdgeUse, Frame, Node, Roadmap
 
 SAME_SPOT_M = 0.05
@@ -102,7 +102,7 @@ class RoadmapBuilder:
         before = self.problems.errors
         for node in nodes:
             if node not in self.nodes:
-                self.problems.error(place, unknown("node", node, self.nodes))
+                self.problems.unknown(place, "node", node, self.nodes)
         return self.problems.errors == before
 
 

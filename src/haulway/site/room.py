@@ -16,6 +16,7 @@ from haulway.site.model import Site
 from haulway.site.problems import Problems, some
 from haulway.site.reach import Ground
 
+CLEARANCE_M = 0.1  # that traffic control keeps around each vehicle
 LONG_TRACK_M = 25
 CROWDED_SHARE = 0.4  # of the places in a yard
 
@@ -35,9 +36,11 @@ def check_room(site: Site, grounds: Sequence[Ground], problems: Problems) -> Non
     for yard in _yards(site, grounds):
         if len(yard.vehicles) > 1:
             place = f"{site.path}, vehicles {some(yard.vehicles, 3)}"
-            tracks = list(_single_tracks(yard))
-            _check_rest(site, yard, tracks, place, problems)
-            _check_queues(site, yard, tracks, place, problems)
+            sizes = (side for ground in yard.grounds for side in site.fleets[ground.fleet].footprint_m(False))
+            apart_m = max(sizes) + 2 * CLEARANCE_M
+            yard = _without_stubs(site, yard, apart_m)
+            _check_rest(site, yard, apart_m, place, problems)
+            _check_queues(site, yard, place, problems)
 
 
 def _yards(site: Site, grounds: Sequence[Ground]) -> Iterator[Yard]:
@@ -105,46 +108,52 @@ def _places(site: Site, nodes: Sequence[str], apart_m: float) -> int:
     return count
 
 
-def _check_rest(site: Site, yard: Yard, tracks: list[list[str]], place: str, problems: Problems) -> None:
-    count, neighbours = len(yard.vehicles), yard.neighbours
-    apart_m = max(max(site.fleets[ground.fleet].footprint_m(False)) for ground in yard.grounds)
+def _without_stubs(site: Site, yard: Yard, apart_m: float) -> Yard:
+    """A dead end that is too short to take a vehicle clear of its junction is no siding."""
+    stubs = set[str]()
+    for track in _single_tracks(yard):
+        track = track[::-1] if len(yard.neighbours[track[0]]) == 1 else track
+        if len(yard.neighbours[track[-1]]) == 1 and _places(site, track, apart_m) == 1:
+            stubs.update(track[1:])
+    kept = {node: others for node, others in yard.neighbours.items() if node not in stubs}
+    return Yard(
+        yard.grounds, {node: dict.fromkeys(o for o in others if o in kept) for node, others in kept.items()}
+    )
+
+
+def _check_rest(site: Site, yard: Yard, apart_m: float, place: str, problems: Problems) -> None:
+    count, neighbours, tracks = len(yard.vehicles), yard.neighbours, list(_single_tracks(yard))
     places = _places(site, list(neighbours), apart_m)
     starts = [site.vehicles[serial].start or "" for serial in yard.vehicles]
-    if places <= count:
-        problems.error(place, f"no place to rest: {count} vehicles share room for {places}", starts)
-        return
-    if len(tracks) == 1 and len(tracks[0]) == len(neighbours):
+    longest = max(tracks, key=lambda track: _places(site, track, apart_m), default=[])
+    needed = max(_places(site, longest, apart_m), 1) + 1  # all who stand on it, and one to step aside
+    if len(longest) == len(neighbours):
         cause = (
             f"no place to rest: {count} vehicles share one lane without a siding, so none can pass another"
         )
-        problems.error(place, cause, tracks[0])
-        return
-    docks = {node for g in yard.grounds for name in g.stations for node in site.docks(g.fleet, name)}
-    for track in tracks:
-        track = track[::-1] if len(neighbours[track[0]]) == 1 else track
-        if (
-            len(neighbours[track[-1]]) == 1
-        ):  # of a dead end, only the way to its last station has to be cleared
-            track = track[: max((at + 1 for at, node in enumerate(track) if node in docks), default=0)]
-        if (needed := _places(site, track, apart_m)) > places - count:
-            cause = (
-                f"no place to rest: clearing the single track from {track[0]} to {track[-1]} takes {needed} "
-                f"free places, and {count} vehicles leave {places - count}"
-            )
-            problems.error(place, cause, track)
-            return
-    parking = {node for ground in yard.grounds for node in site.parking[ground.fleet] if node in neighbours}
-    if count > CROWDED_SHARE * places:
+        problems.error(place, cause, longest)
+    elif places - count < needed and longest and places > count:
+        cause = (
+            f"no place to rest: clearing the single track from {longest[0]} to {longest[-1]} takes {needed} "
+            f"free places, and {count} vehicles leave {places - count}"
+        )
+        problems.error(place, cause, longest)
+    elif places - count < needed:
+        problems.error(place, f"no place to rest: {count} vehicles share room for {places}", starts)
+    elif count > CROWDED_SHARE * places:
         problems.warn(place, f"slow: {count} vehicles crowd {places} places; fewer may carry more", starts)
-    elif len(parking) < count:
+    elif (
+        len(parking := {node for g in yard.grounds for node in site.parking[g.fleet] if node in neighbours})
+        < count
+    ):
         cause = (
             f"slow: {count} vehicles have {len(parking)} parking places, so idle ones must keep making way"
         )
         problems.warn(place, cause, starts)
 
 
-def _check_queues(site: Site, yard: Yard, tracks: list[list[str]], place: str, problems: Problems) -> None:
-    nodes, neighbours = site.roadmap.nodes, yard.neighbours
+def _check_queues(site: Site, yard: Yard, place: str, problems: Problems) -> None:
+    nodes, neighbours, tracks = site.roadmap.nodes, yard.neighbours, list(_single_tracks(yard))
     lengths = [
         sum(math.dist((nodes[a].x, nodes[a].y), (nodes[b].x, nodes[b].y)) for a, b in pairwise(t))
         for t in tracks
@@ -170,7 +179,7 @@ def _check_starts(site: Site, problems: Problems) -> None:
     serials, bodies = list(starts), []
     for serial, node in starts.items():
         fleet, theta = site.fleet_of[serial], math.radians(site.vehicles[serial].start_deg or 0)
-        along, across = fleet.length_m / 2, fleet.width_m / 2
+        along, across = fleet.length_m / 2 + CLEARANCE_M, fleet.width_m / 2 + CLEARANCE_M
         cos, sin = math.cos(theta), math.sin(theta)
         corners = ((along, across), (-along, across), (-along, -across), (along, -across))
         bodies.append(
@@ -183,5 +192,5 @@ def _check_starts(site: Site, problems: Problems) -> None:
         if a < b and one.map == other.map and not bodies[a].touches(bodies[b]):
             place = f"{site.path}, vehicles {serials[a]} and {serials[b]}"
             problems.error(
-                place, f"they overlap where they start, on {one.id} and {other.id}", (one.id, other.id)
+                place, f"they start too close together, on {one.id} and {other.id}", (one.id, other.id)
             )

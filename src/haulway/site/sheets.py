@@ -20,7 +20,7 @@ DELIMITERS = ",;\t|"
 ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 _FILLED_CELL = re.compile(rb'c r="([A-Z]{1,3})(\d{1,9})"[^>/]{0,200}>')
-_PADDING_FORMAT = re.compile(rb'formatCode="[^"#.]{0,40}00[^".]{0,40}"')
+_PADDING_FORMAT = re.compile(rb'formatCode="(?:\[[^\]"]{0,40}\]|[^"#.\[]){0,40}00[^".]{0,40}"')
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from typing import Any
 
 from haulway.errors import InputError
 from haulway.site.cells import Unreadable, as_flag, as_number, as_text, decimal_sign
-from haulway.site.problems import Problems, nearest, quoted, read_limited, unknown
+from haulway.site.problems import Problems, nearest, quoted, read_limited
 from haulway.site.sheets import MAX_TABLE_BYTES, Sheet, read_sheets
 
 HEADER_WITHIN_ROWS = 100
@@ -62,7 +62,7 @@ class Row:
         alike = self.table.folded[kind].get(_folded(name), [])
         if len(alike) == 1:
             return alike[0]
-        self.error(column, unknown(kind, name, known))
+        self.table.problems.unknown(self.place(column), kind, name, known)
         return None
 
 
