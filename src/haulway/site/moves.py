@@ -106,6 +106,7 @@ class Moves:
 
     def _rows(self, roadmap: Roadmap, edges: Sequence[Edge]) -> list[tuple[float, ...]]:
         fleet, name, rows = self.fleet, self.fleet.name, []
+        ways = 1 if self.either_end else 2
         rules: dict[int, tuple[float, ...]] = {}
         for edge in edges:
             use, start, end = edge.uses[name], roadmap.nodes[edge.start], roadmap.nodes[edge.end]
@@ -113,13 +114,16 @@ class Moves:
                 rules[id(use)] = _rules(use, fleet)
             common = (self.number[edge.start], self.number[edge.end], *rules[id(use)])
             length = math.hypot(end.x - start.x, end.y - start.y)
-            if self.either_end and use.curve is None and length > SAME_POINT_M:
-                course = math.atan2(end.y - start.y, end.x - start.x)
-                rows.append((*common, length, course, course, course, course))
+            if use.curve is None and use.orientation_type == "TANGENTIAL" and length > SAME_POINT_M:
+                course = math.atan2(
+                    end.y - start.y, end.x - start.x
+                )  # most edges, and much faster than a path
+                for offset in use.offsets[:ways]:
+                    rows.append((*common, length, course + offset, course + offset, course, course))
                 continue
             path = roadmap.path(edge, name)
             courses = path.directions or [math.nan]
-            headings = roadmap.headings(edge, name)[: 1 if self.either_end else 2]
+            headings = roadmap.headings(edge, name)[:ways]
             for first, last in headings or _headings_around(roadmap, edge, name):
                 rows.append(
                     (

@@ -47,6 +47,11 @@ class EdgeUse(msgspec.Struct, frozen=True, gc=False):
     curve: Nurbs | None = None  # it starts and ends on the edge's nodes
     actions: tuple[Action, ...] = ()
 
+    @property
+    def offsets(self) -> tuple[float, ...]:
+        """The headings that a vehicle may have, from its direction of travel, unless they are GLOBAL."""
+        return (0.0, math.pi) if self.orientation is None else (self.orientation,)
+
     def admits(self, loaded: bool, load_set: str | None = None) -> bool:
         """A load of unknown kind is kept off an edge that names the kinds it takes."""
         if not loaded:
@@ -138,9 +143,8 @@ class Roadmap:
             return ((use.orientation, use.orientation),)
         if not directions:
             return ()
-        offsets = (0.0, math.pi) if use.orientation is None else (use.orientation,)
         first, last = directions[0], directions[-1]
         return tuple(
             (math.remainder(first + offset, math.tau), math.remainder(last + offset, math.tau))
-            for offset in offsets
+            for offset in use.offsets
         )
