@@ -1,6 +1,6 @@
 """The task book over SQL. Tasks are numbered as they come; the number orders pages and is their cursor."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -44,6 +44,7 @@ def parse_cursor(cursor: str) -> int:
 
 class SqlTaskBook:
     def __init__(self, journal: SqlJournal, finder: Worker, reader: Worker) -> None:
+        self.on_save: Callable[[Task], object] = lambda task: None
         self._journal = journal
         self._finder = finder  # a thread of its own, so that a long report never delays a new task
         self._reader = reader
@@ -67,6 +68,7 @@ class SqlTaskBook:
             number = self._last_number = self._last_number + 1
         self._at_hand[task.id] = number, task
         self._journal.put_task(number, task)
+        self.on_save(task)
         if task.ended:
             self._journal.after_commit(partial(self._at_hand.pop, task.id, None))
 

@@ -1,0 +1,55 @@
+"""What a long-running command does with its process: its log, its signals, and its interpreter."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import signal
+import sys
+from collections.abc import Coroutine
+from typing import Any
+
+import structlog
+
+from haulway.kernels import compile_in_background
+
+
+def log_to_stderr(level: int = logging.INFO) -> None:
+    """Standard output is for results."""
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            structlog.dev.ConsoleRenderer(
+                colors=sys.stderr.isatty(),
+                pad_event_to=0,
+                exception_formatter=structlog.dev.plain_traceback,  # the rich one shows locals, secrets too
+            ),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=lambda *_: _Stderr(),
+    )
+
+
+class _Stderr:
+    def info(self, line: str) -> None:
+        with contextlib.suppress(OSError):  # a log on a full disk must not break whoever reports it
+            print(line, file=sys.stderr, flush=True)
+
+    debug = warning = error = critical = info
+
+
+async def until_signalled(main: Coroutine[Any, Any, None]) -> None:
+    """Ctrl-C or SIGTERM cancels `main`, which then shuts down in order. A second one cuts that short."""
+    task = asyncio.create_task(main)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    with contextlib.suppress(asyncio.CancelledError):
+        await task
+
+
+def settle_in() -> None:
+    """Call once all is imported and built, before the first search."""
+    compile_in_background()
+    gc.freeze()  # or each full collection walks every module, and stalls the loop for a tenth of a second
+    sys.setswitchinterval(0.0005)  # the store's thread needs the interpreter a few times for each commit

@@ -1,0 +1,133 @@
+"""The warehouse system of a simulation: it creates the listed tasks, and reports scans and removals.
+
+Like a real client, it repeats what the server had not stored when it crashed, and waits with a task whose
+pallet is still in another.
+"""
+
+import asyncio
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from haulway.apps.control import Control
+from haulway.errors import RefusedError
+from haulway.flow.tasks import TaskRequest
+from haulway.sim.people import People, Shipment
+from haulway.site.task_list import ListedTask
+
+SCAN_S = 1.0  # from a pallet's move until a person has reported it
+RETRY_S = 1.0
+
+Request = Callable[[Control], bool]  # False: not yet
+
+
+def as_request(task: ListedTask) -> TaskRequest:
+    return TaskRequest(
+        task.id,
+        task.pallet,
+        task.source,
+        task.destination,
+        task.priority,
+        task.type,
+        task.category,
+        task.material,
+    )
+
+
+class Warehouse:
+    def __init__(self, people: People) -> None:
+        self._loop = asyncio.get_running_loop()
+        self.last_release_s = 0.0
+        self._control: Control | None = None
+        self._lines: dict[str, deque[Request]] = {}  # for one pallet or one station, in order
+        self._awaited: set[str] = set()  # lines whose first request the server has not stored yet
+        self._timer: asyncio.TimerHandle | None = None
+        self._unsensed: set[str] = set()
+        people.on_placed.append(partial(self._report, removed=False))
+        people.on_delivered.append(partial(self._report, removed=True))
+
+    def connect(self, control: Control | None) -> None:
+        """None while the server is down."""
+        self._control = control
+        self._awaited.clear()
+        if control:
+            self._unsensed = set(control.unsensed)
+            self._retry()
+
+    def order(self, tasks: Iterable[ListedTask]) -> None:
+        """Each is created at its `release_s` on the loop's clock."""
+        in_time = sorted(tasks, key=lambda task: task.release_s)
+        for release_s, batch in itertools.groupby(in_time, key=lambda task: task.release_s):
+            self._loop.call_at(release_s, self._release, list(batch))  # timers for one instant have no order
+            self.last_release_s = max(self.last_release_s, release_s)
+
+    def _release(self, tasks: list[ListedTask]) -> None:
+        for task in tasks:
+            self._ask(f"pallet {task.pallet}", partial(_create, task))
+
+    def _report(self, shipment: Shipment, removed: bool) -> None:
+        station = shipment.destination if removed else shipment.source
+        if station in self._unsensed:
+            request = partial(_remove if removed else _scan, station, shipment.pallet)
+            self._ask(f"station {station}", partial(_not_before, self._loop.time() + SCAN_S, request))
+
+    def _ask(self, line: str, request: Request) -> None:
+        self._lines.setdefault(line, deque()).append(request)
+        self._send(line)
+
+    def _send(self, line: str) -> None:
+        control = self._control
+        if control is None or line in self._awaited:
+            return
+        if control.journal.writable and self._lines[line][0](control):
+            self._awaited.add(line)
+            control.journal.after_commit(partial(self._stored, line))
+        elif self._timer is None:
+            self._timer = self._loop.call_later(RETRY_S, self._retry)
+
+    def _stored(self, line: str) -> None:
+        self._awaited.discard(line)
+        self._lines[line].popleft()
+        if self._lines[line]:
+            self._send(line)
+        else:
+            del self._lines[line]
+
+    def _retry(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = None
+        for line in self._lines:
+            self._send(line)
+
+
+def _not_before(due_s: float, request: Request, control: Control) -> bool:
+    return control.gate.loop.time() >= due_s and request(control)
+
+
+def _create(task: ListedTask, control: Control) -> bool:
+    dispatcher = control.dispatcher
+    if (
+        dispatcher.task_of_pallet(task.pallet)
+        or len(dispatcher.open_tasks) >= control.site.flow.max_open_tasks
+    ):
+        return False
+    dispatcher.submit(as_request(task))
+    return True
+
+
+def _scan(station: str, pallet: str, control: Control) -> bool:
+    try:
+        control.dispatcher.interventions.arrival(station, pallet)
+    except RefusedError:  # the server has yet to hear that the last pallet was picked up
+        return False
+    return True
+
+
+def _remove(station: str, pallet: str, control: Control) -> bool:
+    task = control.dispatcher.task_of_pallet(pallet)
+    if task and task.location is not None and task.destination == station:
+        return False  # the server has yet to hear of the drop, and would take the station for full ever after
+    control.dispatcher.interventions.removal(station)
+    return True
