@@ -93,11 +93,15 @@ class Rig:
     async def until(self, condition, limit_s=7200):
         deadline_s = self.loop.time() + limit_s
         while not condition():
-            waits = self.loop.time() < deadline_s or [
-                self.flow.explain(task).sentence for task in self.flow.open_tasks
-            ]
-            assert waits is True, "\n".join(waits[:40])
+            assert self.loop.time() < deadline_s, self.describe()
             await asyncio.sleep(1)
+
+    def describe(self):
+        lines = [
+            f"{self.flow.explain(task.id).sentence} (really on {self.where(task.pallet)})"
+            for task in self.flow.open_tasks.values()
+        ]
+        return "\n".join([*lines[:12], *(alarm.cause for alarm in self.flow.alarms.active[:6])])
 
     async def finish(self, limit_s=7200):
         await self.until(lambda: not self.flow.open_tasks, limit_s)

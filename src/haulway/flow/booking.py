@@ -347,10 +347,10 @@ class Booking:
                 places |= dict.fromkeys(stay.place for stay in onward if stay.place)
                 board.timetable.save(trip)
                 board.update_legs(trip)
+        anchors = {mine[0] for mine in sheet.stays}
         for place in places:
-            queue = [
-                stay for stay in place.queue[:1] if stay is stay.trip.stays[0] and self._fixed(stay.trip) == 2
-            ]
+            # A pallet that is leaving, or is not booked in this round, is no part of the answer.
+            queue = [stay for stay in place.queue[:1] if stay is stay.trip.stays[0] and stay not in anchors]
             slot = head[place.index]
             while slot != search.NONE:
                 queue.append(sheet.stays[slot // stride][slot % stride])

@@ -171,6 +171,8 @@ class Dispatcher:
         board = self._board
         while self._progress.shift(trip):
             board.wake()
+        if self._progress.deliver(trip):
+            return
         if (
             trip.aim is Aim.SET_DOWN
             and len(trip.stays) == 1
@@ -178,7 +180,7 @@ class Dispatcher:
             and not trip.trouble
         ):
             self._set_down(trip)
-        elif not self._progress.deliver(trip):
+        else:
             self._errands.launch(trip)
 
     def _set_down(self, trip: Trip) -> None:

@@ -94,8 +94,8 @@ class Progress:
         board.wake()
 
     def deliver(self, trip: Trip) -> bool:
-        """Ends the task if nothing is left for its pallet but to be taken away."""
-        if len(trip.stays) != 2 or not trip.booked or trip.trouble or trip in self._board.to_rebook:
+        """A pallet on its destination is delivered, also if a hold or a cancel has come too late."""
+        if trip.place.name != trip.task.destination or trip.stops or trip.trouble:
             return False
         self.end(trip, TaskStatus.DONE, rests=True)
         return True

@@ -1,0 +1,181 @@
+"""Random sites and loads, with random delays and upsets: in the end every pallet is where its task says."""
+
+import asyncio
+import contextlib
+import random
+
+import pytest
+
+from haulway.errors import RefusedError
+from haulway.flow.tasks import TaskStatus
+from haulway.sim.clock import run_virtual
+from haulway.site.campus import Campus
+from haulway.site.load import load_site
+from tests.flow.rig import Rig
+
+SEEDS = [*range(4), *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(4, 100))]
+VENDOR_SITE = """
+[[fleet]]
+name = "west"
+driver = "hikrobot"
+stations = ["A1", "A2", "A3", "A4", "BRIDGE"]
+transports = 2
+travel_s = 30
+[[fleet]]
+name = "east"
+driver = "hikrobot"
+stations = ["BRIDGE", "B1", "B2", "B3", "LOW"]
+transports = 3
+[[fleet]]
+name = "upstairs"
+driver = "hikrobot"
+stations = ["HIGH", "C1", "C2", "C3", "C4"]
+[[lift]]
+name = "hoist"
+stations = ["LOW", "HIGH"]
+transfer_s = 10
+start_stop_s = 4
+floor_s = 5
+"""
+
+
+def random_site(dice, folder):
+    if dice.random() < 0.15:
+        (folder / "site.toml").write_text(VENDOR_SITE)
+        return load_site(folder / "site.toml")
+    campus = Campus(
+        buildings=dice.randint(1, 3),
+        floors=dice.randint(1, 3),
+        hoists=dice.randint(1, 2),
+        vehicles=dice.randint(1, 2),
+        stations=dice.randint(4, 6),
+        links=[dice.choice(["bridge", "corridor", "conveyors"]) for _ in range(2)],
+        seed=dice.randrange(1000),
+    )
+    return load_site(campus.write(folder))
+
+
+def plain_stations(site):
+    return [
+        s.name for s in site.stations.values() if not (s.landing or s.buffer or s.name.startswith("BRIDGE"))
+    ]
+
+
+def order_backlog(rig, dice, count):
+    stations = plain_stations(rig.site)
+    for number in range(count):
+        rig.order(f"T{number}", f"P{number}", dice.choice(stations[::2]), dice.choice(stations[1::2]))
+
+
+def assert_delivered(rig, count):
+    assert len(rig.delivered_s) == count
+    assert not any(rig.on.values())
+    done = [event.subject for event in rig.events if event.kind == "task.done"]
+    assert len(done) == len(set(done)) == count
+
+
+def scenario(play):
+    @pytest.mark.parametrize("seed", SEEDS)
+    def test(seed, tmp_path):
+        dice = random.Random(f"{play.__name__}{seed}")
+
+        async def main():
+            await play(Rig(random_site(dice, tmp_path), seed, jitter=0.5), dice)
+
+        run_virtual(main())
+
+    return test
+
+
+@scenario
+async def test_a_backlog_in_all_directions_arrives_and_parks_only_on_transit_stations(rig, dice):
+    order_backlog(rig, dice, 30)
+    await rig.finish(20_000)
+    assert_delivered(rig, 30)
+    for stops in rig.stops.values():
+        assert all(rig.site.stations[stop].buffer or rig.site.stations[stop].handover for stop in stops[:-1])
+
+
+@scenario
+async def test_pallets_arrive_although_people_put_others_on_their_destinations(rig, dice):
+    stations = plain_stations(rig.site)
+    for number in range(30):
+        await rig.until(lambda: len(rig.flow.open_tasks) < max(len(stations) // 2, 2))
+        await asyncio.sleep(dice.expovariate(1 / 20))
+        rig.order(f"T{number}", f"P{number}", *dice.sample(stations, 2))
+    await rig.finish(20_000)
+    assert_delivered(rig, 30)
+
+
+@scenario
+async def test_pallets_arrive_after_breakdowns_outages_refusals_and_crashes(rig, dice):
+    order_backlog(rig, dice, 25)
+    await asyncio.sleep(1)
+    for _ in range(12):
+        await asyncio.sleep(dice.uniform(0, 120))
+        carrier, name = dice.choice(list(rig.carriers.values())), dice.choice([*rig.on, *rig.carriers])
+        match dice.randrange(5):
+            case 0:
+                carrier.set_broken(True)
+                rig.loop.call_later(dice.uniform(1, 400), carrier.set_broken, False)
+            case 1:
+                rig.do.set_outage(name, dice.choice(["draining", "out_of_service"]))
+            case 2:
+                carrier.refusals = 3
+            case 3:
+                rig.unattended.add(name)
+            case 4:
+                rig.crash()
+    await asyncio.sleep(400)
+    rig.unattended.clear()
+    for name in [*rig.on, *rig.carriers]:
+        rig.do.set_outage(name, None)
+    for station in rig.on:
+        rig.people(station)
+    await rig.finish(20_000)
+    assert_delivered(rig, 25)
+    await asyncio.sleep(200)
+    assert rig.flow.alarms.active == []
+
+
+@scenario
+async def test_each_pallet_ends_where_its_task_says_whatever_operators_do(rig, dice):
+    order_backlog(rig, dice, 20)
+    tasks = dict(rig.flow.open_tasks)
+    rig.goal.clear()  # here, people wait for the task to end before they take a pallet
+    cleared = {}
+
+    def clear_ended():
+        for task in tasks.values():
+            if task.ended and task.id not in cleared:
+                cleared[task.id] = rig.where(task.pallet)
+                if task.location:
+                    assert cleared[task.id] == task.location
+                    rig.put(task.location, None)
+                else:
+                    rig.to_place[task.source].remove(task.pallet)
+        return len(cleared) == len(tasks)
+
+    for _ in range(25):
+        for _ in range(dice.randrange(60)):
+            await asyncio.sleep(1)
+            clear_ended()
+        placed = [task for task in rig.flow.open_tasks.values() if task.location]
+        with contextlib.suppress(RefusedError, IndexError):
+            task_id = dice.choice(placed).id
+            dice.choice(
+                [
+                    lambda task_id: rig.do.cancel(task_id),
+                    lambda task_id: rig.do.hold(task_id),
+                    lambda task_id: rig.do.release(task_id),
+                    lambda task_id: rig.do.reprioritise(task_id, dice.randrange(5)),
+                    lambda task_id: rig.do.redirect(task_id, dice.choice(plain_stations(rig.site)[1::2])),
+                ]
+            )(task_id)
+    for task in tasks.values():
+        if task.status is TaskStatus.HELD:
+            rig.do.release(task.id)
+    await rig.until(clear_ended, 20_000)
+    assert all(
+        cleared[task.id] == task.destination for task in tasks.values() if task.status is TaskStatus.DONE
+    )
