@@ -79,7 +79,9 @@ def main():
     for name, times_us in (("empty call", empty_us), ("guarded command", guarded_us)):
         p99 = statistics.quantiles(times_us, n=100)[98]
         print(f"{name:16} median {statistics.median(times_us):6.0f} µs   p99 {p99:6.0f} µs")
-    print(f"ratio of medians {statistics.median(guarded_us) / statistics.median(empty_us):.2f}")
+    print(
+        f"ratio of medians {statistics.median(guarded_us) / statistics.median(empty_us):.2f}   target: at most 1.5"
+    )
 
 
 if __name__ == "__main__":

@@ -69,7 +69,7 @@ class Keys:
     def jwt(self, key=None, headers=None, **claims):
         claims = {"iss": "plant-id", "aud": "haulway", "exp": time.time() + 3600, "sub": "shift"} | claims
         given = {name: value for name, value in claims.items() if value is not None}
-        return jwt.encode(given, key or self.issuer, "ES256", headers)
+        return jwt.encode(given, jwt.Key.load(key or self.issuer, "ES256"), headers=headers)
 
     def client_pem(self, name, issuer=None):
         """The path of a file with a client's key and certificate."""

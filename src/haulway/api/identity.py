@@ -18,6 +18,7 @@ import structlog
 from haulway.api.policy import ANONYMOUS, ROLES, Principal, Role
 from haulway.api.tokens import digest
 from haulway.errors import InputError, RefusedError
+from haulway.safety.leases import SERVER
 from haulway.safety.reasons import Reason
 from haulway.site.access import Access, Token, read_tokens
 
@@ -97,26 +98,30 @@ def _credential(caller: Caller) -> str:
     return caller.bearer
 
 
+def _principal(name: str, method: str, role: Role) -> Principal:
+    """To the gate, "" means that nobody is in control, and `SERVER` that this process is."""
+    if name in ("", SERVER):
+        raise RefusedError(Reason.UNAUTHENTICATED, f"a caller cannot be named {name!r}")
+    return Principal(name, method, role)
+
+
 class _Tokens:
     def __init__(self, access: Access) -> None:
         self._file = _Watched(Path(str(access.token_file)), self._by_hash)
 
     @staticmethod
-    def _by_hash(path: Path) -> dict[str, tuple[Principal, Token]]:
-        return {
-            token.sha256: (Principal(name, "token", ROLES[token.role]), token)
-            for name, token in read_tokens(path).items()
-        }
+    def _by_hash(path: Path) -> dict[str, tuple[str, Token]]:
+        return {token.sha256: (name, token) for name, token in read_tokens(path).items()}
 
     def __call__(self, caller: Caller) -> Principal:
         # The look-up's timing can tell of the hash only, which says nothing of the secret.
         found = self._file.content().get(digest(_credential(caller)))
         if found is None:
             raise RefusedError(Reason.UNAUTHENTICATED, "the token is unknown or revoked")
-        principal, token = found
+        name, token = found
         if token.expires_unix_s is not None and token.expires_unix_s <= time.time():
             raise RefusedError(Reason.UNAUTHENTICATED, "the token has expired")
-        return principal
+        return _principal(name, "token", ROLES[token.role])
 
 
 class _Jwt:
@@ -144,13 +149,15 @@ class _Jwt:
 
         token, keys = _credential(caller), self._file.content()
         try:
-            key = keys.get(jwt.get_unverified_header(token).get("kid"), keys.get(None))
+            header = jwt.get_unverified_header(token)
+            if (algorithm := header.get("alg")) not in JWT_ALGORITHMS:
+                raise jwt.InvalidAlgorithmError("it is not signed with a private key")
+            key = keys.get(header.get("kid"), keys.get(None))
             if key is None:
                 raise jwt.InvalidKeyError("its key id is unknown")
             claims = jwt.decode(
                 token,
-                key,
-                JWT_ALGORITHMS,
+                jwt.Key.load(key, algorithm),
                 options={"require": ["exp", "sub"]},
                 issuer=self._access.jwt_issuer,
                 audience=self._access.jwt_audience,
@@ -158,7 +165,7 @@ class _Jwt:
             )
         except (jwt.PyJWTError, TypeError, RecursionError) as error:  # TypeError: a key of another family
             raise RefusedError(Reason.UNAUTHENTICATED, f"the token is not valid: {error}") from error
-        return Principal(claims["sub"], "jwt", self._role(claims))
+        return _principal(claims["sub"], "jwt", self._role(claims))
 
     def _role(self, claims: dict[str, Any]) -> Role:
         name = self._access.jwt_roles_claim
@@ -176,4 +183,4 @@ class _Certificates:
     def __call__(self, caller: Caller) -> Principal:
         if not (name := caller.certificate_name):
             raise RefusedError(Reason.UNAUTHENTICATED, "the client's certificate has no common name")
-        return Principal(name, "certificate", self._roles.get(name, Role.NONE))
+        return _principal(name, "certificate", self._roles.get(name, Role.NONE))

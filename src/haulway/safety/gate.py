@@ -269,8 +269,10 @@ class SafetyGate:
         """Lifts the hold of that name. Resuming after StopAll leaves the holds of scoped stops in place."""
         await self.restrictions.resume(principal, scope)
 
-    async def lock(self, name: str, devices: Iterable[str], principal: str, reason: str) -> None:
-        await self.restrictions.lock(name, tuple(devices), principal, reason)
+    async def lock(
+        self, name: str, devices: Iterable[str], principal: str, reason: str, area: str = ""
+    ) -> None:
+        await self.restrictions.lock(name, tuple(devices), principal, reason, area)
 
     async def unlock(self, name: str, principal: str) -> None:
         await self.restrictions.unlock(name, principal)

@@ -131,6 +131,7 @@ class Restriction(msgspec.Struct, frozen=True):
     reason: str
     since_unix_s: float
     settled: bool = False  # a hold: its stop ran to the end; out of service: it is known to be secured
+    area: str = ""  # a lock on an area, which vehicles outside it must not enter either
 
 
 class SafetyEvent(msgspec.Struct, frozen=True, gc=False):

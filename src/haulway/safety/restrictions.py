@@ -73,18 +73,19 @@ class Restrictions:
         if scope in self.holds:
             await self._lift(HOLDS, scope, principal)
 
-    async def lock(self, name: str, devices: tuple[str, ...], principal: str, reason: str) -> None:
+    async def lock(self, name: str, devices: tuple[str, ...], principal: str, reason: str, area: str) -> None:
         check_text("a lock's name", name)
         check_text("a reason", reason)
         covered = tuple(self._gate.device(device).name for device in devices)
         if earlier := self.locks.get(name):
-            if (earlier.devices, earlier.principal) != (covered, principal):
+            # An area's vehicles come and go, so a repeated request may list others.
+            if (earlier.area or earlier.devices, earlier.principal) != (area or covered, principal):
                 raise RefusedError(Reason.COMMAND_ID_CONFLICT, f"another lock is named {name!r}")
         elif len(self.locks) >= LOCK_LIMIT:
             raise RefusedError(Reason.BACKPRESSURE, f"there are {LOCK_LIMIT} locks already")
         else:
             self._need_store()
-            self._impose(LOCKS, Restriction(name, covered, principal, reason, self._gate.wall_s()))
+            self._impose(LOCKS, Restriction(name, covered, principal, reason, self._gate.wall_s(), area=area))
         await self._stored()
 
     async def unlock(self, name: str, principal: str) -> None:

@@ -120,7 +120,7 @@ async def restore(call: Call, body: Restore) -> RecoveryReport:
 async def lock(call: Call, body: Lock) -> Restriction:
     """Refuses all actuation of an area or some devices until the lock is released, also across restarts."""
     scope = _scope(call, body.area, body.devices)
-    await call.plane.gate.lock(body.name, scope.devices, call.principal, body.reason)
+    await call.plane.gate.lock(body.name, scope.devices, call.principal, body.reason, body.area or "")
     return _lock_named(call, body.name)
 
 
