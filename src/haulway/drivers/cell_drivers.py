@@ -1,0 +1,35 @@
+"""Finds the driver that a cell's file names.
+
+A driver is a callable, such as a class, that takes a `Mount` and returns the port of its kind. Another package
+offers one in the entry point group `haulway.cell.<kind>`.
+"""
+
+from collections.abc import Callable
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from haulway.cell.config import Mount
+from haulway.cell.ports import Hardware
+from haulway.errors import InputError
+
+Builder = Callable[[Mount], Hardware[Any]]
+
+# By kind and name: "module:callable", with "[extra]" behind it if it needs one. Loaded only when named.
+BUILT_IN: dict[tuple[str, str], str] = {}
+
+
+def find_driver(kind: str, name: str, place: str) -> Builder:
+    group = f"haulway.cell.{kind}"
+    offered = {entry.name: entry for entry in entry_points(group=group)}
+    offered |= {
+        each: EntryPoint(each, target, group) for (of, each), target in BUILT_IN.items() if of == kind
+    }
+    if name not in offered:
+        known = ", ".join(sorted(["simulated", *offered]))
+        raise InputError(f"{place}: there is no {kind} driver {name!r}; there are: {known}")
+    try:
+        builder: Builder = offered[name].load()
+    except (ImportError, AttributeError) as error:
+        advice = "".join(f"; install haulway[{extra}]" for extra in offered[name].extras)
+        raise InputError(f"{place}: the driver {name!r} cannot be loaded: {error}{advice}") from None
+    return builder
