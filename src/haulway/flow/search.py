@@ -13,8 +13,7 @@ Improvement takes out a few trips and books them again, all or nothing. Its budg
 The cost of a plan is the weighted sum of arrival times, plus the prices of moves, empty runs and routes.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
@@ -22,8 +21,7 @@ from numpy.typing import NDArray
 
 from haulway.kernels import LEAN
 
-Function = TypeVar("Function")
-_helper: Callable[[Function], Function] = register_jitable(**LEAN)  # type: ignore[no-untyped-call]
+_helper = register_jitable(**LEAN)
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
