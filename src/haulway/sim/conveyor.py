@@ -5,40 +5,27 @@ Moving on and off is part of that time. While the belt is halted, so is that clo
 """
 
 import asyncio
-from collections.abc import Callable
 
 from haulway.sim.activity import Doing
+from haulway.sim.machine import MachineBody
 from haulway.sim.plant import Move, Obstacle, Plant
 from haulway.site.model import Conveyor
 
 
-class ConveyorBody:
+class ConveyorBody(MachineBody):
     def __init__(self, plant: Plant, conveyor: Conveyor) -> None:
-        self.name, self.conveyor = conveyor.name, conveyor
-        self.fault = 0
-        self.manual = False
-        self.on_change: list[Callable[[], object]] = []
-        self._plant = plant
+        super().__init__(plant, conveyor.name, conveyor.capacity)
+        self.conveyor = conveyor
         self._switched_on = False
         self._left_s: dict[str, float] = {}  # for the pallets that are not yet at the end, at `_since_s`
         self._since_s = 0.0
         self._timer: asyncio.TimerHandle | None = None
-        self._jammed = False
-        plant.add_carrier(conveyor.name, conveyor.capacity)
         plant.on_move.append(self._pallet_moved)
         self._update()
 
     @property
     def moving(self) -> bool:
         return self._timer is not None
-
-    @property
-    def ready(self) -> bool:
-        return not self.fault and not self.manual
-
-    @property
-    def count(self) -> int:
-        return len(self._plant.pallets_on(self.name))
 
     @property
     def has_room(self) -> bool:
@@ -49,12 +36,16 @@ class ConveyorBody:
         first = self._plant.pallet_on(self.name)
         return first is not None and first not in self._left_s
 
-    def switch(self, on: bool) -> None:
-        self._switched_on = on
+    def switch_on(self) -> None:
+        self._switched_on = True
+        self._update()
+
+    def halt(self) -> None:
+        self._switched_on = False
         self._update()
 
     def move_pallet(self, inwards: bool) -> Obstacle | None:
-        if not inwards and self.count and not self.at_end:
+        if not inwards and self.loaded and not self.at_end:
             return Obstacle.NO_PALLET
         places = (self.conveyor.source, self.name) if inwards else (self.name, self.conveyor.destination)
         begun = self._plant.begin_transfer(*places)
@@ -62,23 +53,6 @@ class ConveyorBody:
             return begun
         self._plant.finish(begun)
         return None
-
-    def break_down(self, code: int = 1, lasting: bool = False) -> None:
-        """A reset clears the fault; a lasting one only after `repair`."""
-        self.fault, self._jammed = code, lasting
-        self.switch(False)
-
-    def repair(self) -> None:
-        self._jammed = False
-
-    def reset(self) -> None:
-        if not self._jammed:
-            self.fault = 0
-            self._update()
-
-    def set_manual(self, manual: bool) -> None:
-        self.manual = manual
-        self.switch(self._switched_on and not manual)
 
     def _pallet_moved(self, move: Move) -> None:
         if move.source == self.name:
@@ -104,7 +78,7 @@ class ConveyorBody:
             if not was_moving:
                 self._plant.checks.starts(self.name)
             self._timer = self._plant.loop.call_at(now_s + min(self._left_s.values()), self._update)
-        doing = Doing.FAULT if self.fault else Doing.of(self.moving, self.count > 0)
+        doing = Doing.FAULT if self.fault else Doing.of(self.moving, self.loaded)
         self._plant.activity.note(self.name, doing)
         for changed in self.on_change:
             changed()

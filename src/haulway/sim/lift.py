@@ -8,39 +8,27 @@ import asyncio
 from collections.abc import Callable
 
 from haulway.sim.activity import Doing
+from haulway.sim.machine import MachineBody
 from haulway.sim.plant import Move, Obstacle, Plant, Transfer
 from haulway.site.model import Lift
 
 
-class LiftBody:
+class LiftBody(MachineBody):
     def __init__(self, plant: Plant, lift: Lift) -> None:
-        self.name, self.lift = lift.name, lift
-        self.fault = 0
-        self.manual = False
+        super().__init__(plant, lift.name, capacity=1)
+        self.lift = lift
         self.transfer: Transfer | None = None  # under way or interrupted
-        self.on_change: list[Callable[[], object]] = []
-        self._plant = plant
         self._height: float = 0  # in floors above the lowest landing, when the car last stood
         self._target = 0
         self._transfer_left_s = 0.0
-        self._since_s = 0.0
+        self._since_s = self._duration_s = 0.0
         self._timer: asyncio.TimerHandle | None = None
-        self._jammed = False
-        plant.add_carrier(lift.name)
         plant.on_move.append(self._pallet_moved)
         self._changed()
 
     @property
     def moving(self) -> bool:
         return self._timer is not None
-
-    @property
-    def loaded(self) -> bool:
-        return self._plant.pallet_on(self.name) is not None
-
-    @property
-    def ready(self) -> bool:
-        return not self.fault and not self.manual
 
     @property
     def landing(self) -> int | None:
@@ -51,13 +39,8 @@ class LiftBody:
     def height(self) -> float:
         if not self.moving or self.transfer:
             return self._height
-        at_speed_s = self._plant.loop.time() - self._since_s - self.lift.start_stop_s / 2
-        way = self._target - self._height
-        if at_speed_s >= abs(way) * self.lift.floor_s:
-            return self._target
-        return self._height + (
-            max(0, at_speed_s) / self.lift.floor_s * (1 if way > 0 else -1) if at_speed_s > 0 else 0
-        )
+        share = (self._plant.loop.time() - self._since_s) / self._duration_s if self._duration_s else 1
+        return self._target if share >= 1 else self._height + (self._target - self._height) * share
 
     def ride(self, landing: int, arrived: Callable[[], object]) -> None:
         assert self.ready and not self.moving and not self.transfer
@@ -104,26 +87,6 @@ class LiftBody:
             self._timer = None
         self._changed()
 
-    def break_down(self, code: int = 1, lasting: bool = False) -> None:
-        """A reset clears the fault; a lasting one only after `repair`."""
-        self.fault, self._jammed = code, lasting
-        self.halt()
-
-    def repair(self) -> None:
-        self._jammed = False
-
-    def reset(self) -> None:
-        if not self._jammed:
-            self.fault = 0
-            self._changed()
-
-    def set_manual(self, manual: bool) -> None:
-        self.manual = manual
-        if manual:
-            self.halt()
-        else:
-            self._changed()
-
     def push_back(self) -> None:
         """A person pushes a pallet that was left on the sill back to where it came from."""
         if self.transfer and not self.moving:
@@ -133,7 +96,7 @@ class LiftBody:
 
     def _start(self, duration_s: float, end: Callable[[], object]) -> None:
         self._plant.checks.starts(self.name)
-        self._since_s = self._plant.loop.time()
+        self._since_s, self._duration_s = self._plant.loop.time(), duration_s
         self._timer = self._plant.loop.call_at(self._since_s + duration_s, end)
         self._changed()
 

@@ -242,7 +242,7 @@ class _Planner:
                     self.problems.append((index, f"{device.name} {role.name}: {error}"))
 
     def _check_overlaps(self, wiring: Wiring) -> None:
-        """Inputs may share memory, as when one contact serves two areas. An output's is its own."""
+        """Inputs may share memory, as when one contact serves two areas. Outputs and the default map not."""
         open_ones: list[Signal] = []
         for signal in sorted(wiring.signals, key=lambda signal: (signal.at.area, signal.at.offset)):
             at = signal.at
@@ -250,13 +250,15 @@ class _Planner:
             for other in open_ones:
                 # An output bit is written back with its neighbours, so these must be outputs too.
                 apart = None not in (at.bit, other.at.bit) and at.bit != other.at.bit
-                if signal.output != other.output or (signal.output and not apart):
+                defaulted = any((s.device, s.name) not in self._rows for s in (other, signal))
+                if defaulted or signal.output != other.output or (signal.output and not apart):
                     both = " and ".join(f"{s.device} {s.name} at {s.address}" for s in (other, signal))
                     index = self._rows.get(
                         (signal.device, signal.name), self._rows.get((other.device, other.name))
                     )
                     found = self.unwired if index is None else self.problems
-                    found.append((index, f"{both} share memory that Haulway writes"))
+                    whose = "of the default register map" if defaulted else "that Haulway writes"
+                    found.append((index, f"{both} share memory {whose}"))
                     break
             open_ones = [*open_ones[-32:], signal]
 

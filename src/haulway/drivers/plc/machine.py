@@ -109,21 +109,22 @@ class Machine(Driver):
     async def restore(self) -> None:
         if self.link.online and self.signals["fault"]:
             # Recovery has been admitted already, and keeps every other command away.
-            channel = self.free_channel()
+            channel = await self._channel_after_fault()
             order = channel.begin(Command.RESET, 0, "")
             await committed(self.around.journal)
             if channel.order is order and not self._closed:
                 self._write(channel, order, None)
-            await self._until_ended(channel, order)
+            await self._until(lambda: channel.order is not order)
 
     async def reset_fault(self, principal: str) -> None:
         """Raises RefusedError if the fault is still there. The machine stays disabled."""
         if self.link.online and not self.signals["fault"]:
             return
-        channel = self.free_channel()
+        channel = await self._channel_after_fault()
         if refusal := self.give(channel, Command.RESET, owner=principal):
             raise refusal.error(self.name)
-        await self._until_ended(channel, channel.order)
+        order = channel.order
+        await self._until(lambda: channel.order is not order)
         if self.signals["fault"]:
             raise RefusedError(
                 Reason.DEVICE_FAULT, f"{self.name} still has fault {int(self.signals['fault'])}"
@@ -136,10 +137,15 @@ class Machine(Driver):
             raise _BUSY.error(self.name)
         return self.channels[0]
 
-    async def _until_ended(self, channel: Channel, order: Order | None) -> None:
+    async def _channel_after_fault(self) -> Channel:
+        """A fault ends the command under way, but a scan may show the fault before it shows that."""
+        await self._until(lambda: not self.link.online or not any(one.busy for one in self.channels))
+        return self.free_channel()
+
+    async def _until(self, reached: Callable[[], bool]) -> None:
         try:
             async with asyncio.timeout(PATIENCE_S * self.around.gate.speed):
-                while channel.order is order:
+                while not reached():
                     self._changed.clear()
                     await self._changed.wait()
         except TimeoutError:
@@ -241,10 +247,13 @@ class Machine(Driver):
         if progress is Progress.FORGOTTEN:
             self.device.reconnected()
             self._follow(channel)
-        if result is not Result.DONE and self._halted.is_set() and not self._rest_timer:
-            # Without a pause, a PLC that ends every command at once would be asked in an endless loop.
-            self._rest_timer = self.loop.call_later(REPEAT_S, self._rested)
+        if result is not Result.DONE and self._halted.is_set():
+            self._rest()
         self.ended(channel, order, result)
+
+    def _rest(self) -> None:
+        """Without a pause, an order that fails at once would be given again in an endless loop."""
+        self._rest_timer = self._rest_timer or self.loop.call_later(REPEAT_S, self._rested)
 
     def _rested(self) -> None:
         self._rest_timer = None
@@ -292,6 +301,8 @@ class Machine(Driver):
         stale = channel.progress() is not Progress.UNANSWERED or self.wanted(channel, order) is False
         if stale or permit.dispatch(partial(self._write, channel, order, permit)):
             channel.end()
+            if not stale:
+                self._rest()
             self.advance_soon()
 
     def _write(self, channel: Channel, order: Order, permit: Permit | None, attempts: int = 0) -> None:

@@ -15,6 +15,7 @@ from haulway.sim.conveyor import ConveyorBody
 from haulway.sim.fittings import DoorBody, StationSensor, StopContact
 from haulway.sim.hardware import Hardware
 from haulway.sim.lift import LiftBody
+from haulway.sim.machine import MachineBody
 from haulway.sim.plant import Obstacle
 from haulway.site.plc_signals import Device
 
@@ -29,7 +30,7 @@ class _Channel:
 
 
 class _Machine(ABC):
-    body: LiftBody | ConveyorBody
+    body: MachineBody
 
     def __init__(self, plc: "SimulatedPlc", prefixes: tuple[str, ...]) -> None:
         self._plc = plc
@@ -43,9 +44,6 @@ class _Machine(ABC):
     @abstractmethod
     def _execute(self, prefix: str, command: int) -> Result | None:
         """None if the command is under way, and will call `_end`."""
-
-    @abstractmethod
-    def _halt(self) -> None: ...
 
     @abstractmethod
     def _inputs(self) -> Values: ...
@@ -82,7 +80,7 @@ class _Machine(ABC):
         for prefix, channel in self._channels.items():
             if channel.done != channel.ack:
                 self._end(prefix, Result.STOPPED)
-        self._halt()
+        self.body.halt()
 
     def show(self) -> None:
         body = self.body
@@ -92,7 +90,8 @@ class _Machine(ABC):
         inputs.update(
             moving=body.moving,
             automatic=not body.manual,
-            emergency_stop=False,
+            emergency_stop=body.emergency_stop,
+            loaded=body.loaded,
             fault=body.fault,
             enabled=self._enabled,
         )
@@ -122,13 +121,10 @@ class _Lift(_Machine):
             return obstacle and RESULTS[obstacle]
         return Result.NOT_POSSIBLE
 
-    def _halt(self) -> None:
-        self.body.halt()
-
     def _inputs(self) -> Values:
         body = self.body
         floor = 0 if body.landing is None else body.landing + 1
-        return {"floor": floor, "loaded": body.loaded, "straddling": body.transfer is not None}
+        return {"floor": floor, "straddling": body.transfer is not None}
 
 
 class _Conveyor(_Machine):
@@ -139,16 +135,13 @@ class _Conveyor(_Machine):
         super().__init__(plc, ("in_", "out_"))
 
     def _execute(self, prefix: str, command: int) -> Result:
-        self.body.switch(True)
+        self.body.switch_on()
         if command == (Command.TAKE_IN if prefix == "in_" else Command.HAND_OUT):
             return RESULTS[self.body.move_pallet(inwards=prefix == "in_")]
         return Result.DONE if command == Command.CONTINUE else Result.NOT_POSSIBLE
 
-    def _halt(self) -> None:
-        self.body.switch(False)
-
     def _inputs(self) -> Values:
-        return {"loaded": self.body.count > 0, "room": self.body.has_room, "at_end": self.body.at_end}
+        return {"room": self.body.has_room, "at_end": self.body.at_end}
 
 
 class SimulatedPlc:
