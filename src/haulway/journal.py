@@ -54,6 +54,12 @@ Disk = dict[str, dict[str, bytes]]
 _DROPPED = object()
 
 
+class Commit(msgspec.Struct, gc=False):
+    records: list[tuple[str, str, bytes | None]]  # kind, key, and None for one that is dropped
+    events: list[Event]
+    callbacks: list[Callable[[], object]]
+
+
 class MemoryJournal:
     """A journal whose disk is a dict. A second one over the same disk sees what a restart would see."""
 
@@ -99,17 +105,27 @@ class MemoryJournal:
 
     def commit(self) -> None:
         self._due = False
-        if not self._writable:
-            return
-        records, events, callbacks = self._records, self._events, self._callbacks
+        if self._writable:
+            self._write(commit := self._take())
+            for callback in commit.callbacks:
+                callback()
+
+    def _take(self) -> Commit:
+        encode = msgspec.json.encode
+        records = [
+            (kind, key, None if record is _DROPPED else encode(record))
+            for (kind, key), record in self._records.items()
+        ]
+        commit = Commit(records, self._events, self._callbacks)
         self._records, self._events, self._callbacks = {}, [], []
-        for (kind, key), record in records.items():
-            if record is _DROPPED:
+        return commit
+
+    def _write(self, commit: Commit) -> None:
+        for kind, key, data in commit.records:
+            if data is None:
                 self.disk.get(kind, {}).pop(key, None)
             else:
-                self.disk.setdefault(kind, {})[key] = msgspec.json.encode(record)
+                self.disk.setdefault(kind, {})[key] = data
         if self._deliver:
-            for event in events:
+            for event in commit.events:
                 self._deliver(event)
-        for callback in callbacks:
-            callback()

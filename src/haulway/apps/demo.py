@@ -16,6 +16,7 @@ from pathlib import Path
 import msgspec
 
 from haulway.apps.control import load_sound_site
+from haulway.apps.demo_faults import DemoFaults
 from haulway.apps.plant import SimulatedPlant
 from haulway.apps.serve import Options, Server
 from haulway.drivers.mqtt.embedded import EmbeddedBroker
@@ -59,7 +60,12 @@ async def demo(http: str) -> None:
         await plant.serve_plcs(plc)
         plant.start()
         options = Options(
-            db=f"sqlite:///{folder}/demo.db", http=http, grpc="127.0.0.1:0", broker=broker.url, plc=plc
+            db=f"sqlite:///{folder}/demo.db",
+            http=http,
+            grpc="127.0.0.1:0",
+            broker=broker.url,
+            plc=plc,
+            faults=DemoFaults(plant),
         )
         server = await stack.enter_async_context(Server(site, options, wall_s).running())
         stack.callback(asyncio.create_task(_supply(site, server, plant)).cancel)

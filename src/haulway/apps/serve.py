@@ -20,6 +20,7 @@ import structlog
 
 from haulway.api.gateway import Gateway
 from haulway.api.http.server import serve_http, serve_standby
+from haulway.api.operations.demo import DemoBackend, Faults
 from haulway.api.rpc.server import serve_grpc
 from haulway.api.rpc.system import system_service
 from haulway.apps.control import Control, Links
@@ -29,6 +30,7 @@ from haulway.drivers.mqtt.address import BrokerAddress, parse_broker_url
 from haulway.drivers.mqtt.network import NetworkLink
 from haulway.errors import InputError, RefusedError
 from haulway.flow.alarms import Alarms
+from haulway.safety.leases import SERVER
 from haulway.sim.clock import loop_speed
 from haulway.sim.stand_ins import StandIns
 from haulway.site.model import Site
@@ -54,6 +56,7 @@ class Options:
     broker_port: int | None = None  # of the embedded broker
     plc: str | None = None
     audit: Path | None = None
+    faults: Faults | None = None  # only the demo has any to offer
 
 
 async def serve(site: Site, options: Options) -> None:
@@ -89,7 +92,8 @@ class Server:
         site, options = self._site, self._options
         async with contextlib.AsyncExitStack() as stack:
             self.store = store = await stack.enter_async_context(Store(options.db))
-            audit = AuditFile(options.audit or f"{store.database.file or 'haulway'}.audit.jsonl")
+            audit_path = options.audit or Path(f"{store.database.file or 'haulway'}.audit.jsonl")
+            audit = AuditFile(audit_path)
             stack.push_async_callback(audit.close)
             await self._lead(Gateway(site.access, audit, self._wall_s))
             self.broker = self._given_broker or await self._embed_broker(stack)
@@ -105,13 +109,15 @@ class Server:
             )
             stack.callback(control.close)
             gateway = Gateway(site.access, audit, self._wall_s)
-            self.url = await stack.enter_async_context(
-                serve_http(control.backend(store.past, audit), gateway, options.http)
-            )
+            backend = control.backend(store.past, audit)
+            if options.faults:
+                backend = DemoBackend.around(backend, options.faults)
+            self.url = await stack.enter_async_context(serve_http(backend, gateway, options.http))
             services = [system_service(site.name, control.gate, gateway)]
             address = options.grpc or f"127.0.0.1:{_usual_or_free(GRPC_PORT, '--grpc')}"
             self.grpc = await stack.enter_async_context(serve_grpc(gateway, address, services))
             self._watch_store()
+            self._mark_unstored_holds(audit_path.with_suffix(".hold"))
             settle_in()
             control.start()
             stack.push_async_callback(self._stop_devices)
@@ -197,6 +203,29 @@ class Server:
             reason = "restored from a backup: compare the open tasks with the plant, then resume"
             gate.restrictions.hold("", None, "haulway restore", reason)
             journal.drop(RESTORED, key)
+
+    def _mark_unstored_holds(self, mark: Path) -> None:
+        """A stop must outlast a restart also while the database is away. An empty file fits on a full disk."""
+        journal, gate = self.store.journal, self.control.gate
+
+        def unmark() -> None:
+            mark.unlink(missing_ok=True)
+
+        def look() -> None:
+            if gate.restrictions.holds and not (
+                journal.writable or journal.deposed.is_set() or mark.exists()
+            ):
+                try:
+                    mark.touch()
+                except OSError as error:
+                    log.error("the hold would not outlast a restart", cause=str(error))
+                else:
+                    journal.after_commit(unmark)
+
+        if mark.exists():
+            gate.restrictions.hold("", None, SERVER, "stopped while the database could not be written")
+            journal.after_commit(unmark)
+        gate.watch(look)
 
     async def _stop_devices(self) -> None:
         if self.store.journal.deposed.is_set():

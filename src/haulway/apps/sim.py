@@ -62,6 +62,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
     violations: list[str]
     waiting: dict[str, str]  # after a stall: what each open task waits for
     alarms: list[str]  # those still active
+    faults: dict[str, int] = {}  # how many of each kind were injected
 
     @property
     def succeeded(self) -> bool:
@@ -91,6 +92,7 @@ class Simulation:
             site, self.broker.link, wall_s=self.loop.time, trace=trace, keep_spans=keep_spans
         )
         self.warehouse = Warehouse(self.plant.people)
+        self.running = False  # the server is
         self._keep_ended = keep_ended
         self._moved_s = self.loop.time()
         self.plant.plant.on_move.append(self._note_move)
@@ -120,17 +122,23 @@ class Simulation:
 
     def crash(self) -> None:
         """The server dies, and all that it had not committed is lost. The plant goes on."""
-        self.journal.set_writable(False)
-        self.warehouse.connect(None)
-        self.control.close()
+        if self.running:
+            self.running = False
+            self.journal.set_writable(False)
+            self.warehouse.connect(None)
+            self.control.close()
 
     def restart(self) -> None:
-        self.journal = MemoryJournal(self.disk, self._deliver)
+        self.journal = self._open_journal()
         links = Links(mqtt=self.broker.link("haulway-server"), simulated_plc=self.plant.plc.memory)
         book = MemoryTaskBook(self.journal, self._keep_ended)
         self.control = Control(self.site, self.journal, book, links, wall_s=self.loop.time, audit=self.audit)
         self.control.start()
+        self.running = True
         self.warehouse.connect(self.control)
+
+    def _open_journal(self) -> MemoryJournal:
+        return MemoryJournal(self.disk, self._deliver)
 
     async def until(
         self, condition: Callable[[], object], limit_s: float = STALL_S, step_s: float = 0.1

@@ -5,7 +5,7 @@ from typing import Any
 
 from haulway.api.backend import Backend, SafetyPlane
 from haulway.api.operation import Operation
-from haulway.api.operations import commissioning, devices, history, safety, stations, system, tasks
+from haulway.api.operations import commissioning, demo, devices, history, safety, stations, system, tasks
 
 
 def _in(*modules: ModuleType) -> list[Operation[..., Any]]:
@@ -17,4 +17,6 @@ OPERATIONS = _in(tasks, history, stations, commissioning) + SAFETY_OPERATIONS
 
 
 def operations_of(plane: SafetyPlane) -> list[Operation[..., Any]]:
+    if isinstance(plane, demo.DemoBackend):
+        return OPERATIONS + _in(demo)
     return OPERATIONS if isinstance(plane, Backend) else SAFETY_OPERATIONS
