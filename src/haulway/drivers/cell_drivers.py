@@ -15,7 +15,9 @@ from haulway.errors import InputError
 Builder = Callable[[Mount], Hardware[Any]]
 
 # By kind and name: "module:callable", with "[extra]" behind it if it needs one. Loaded only when named.
-BUILT_IN: dict[tuple[str, str], str] = {}
+BUILT_IN: dict[tuple[str, str], str] = {
+    ("arm", "mujoco"): "haulway.drivers.mujoco.arm:MujocoArm [mujoco]",
+}
 
 
 def find_driver(kind: str, name: str, place: str) -> Builder:
