@@ -5,19 +5,29 @@ import functools
 import itertools
 import json
 import math
+from datetime import UTC, datetime
+
+import pytest
+from msgspec.structs import replace
 
 from haulway.drivers.mqtt.memory import MemoryBroker
 from haulway.sim.agv_body import SimulatedBody
+from haulway.sim.agv_drive import SimulatedDrive
 from haulway.sim.agv_parts import Anywhere, SimulatedBattery, SimulatedForks, SimulatedPlc, SimulatedScanner
 from haulway.sim.clock import run_virtual
 from haulway.vehicle.config import ControllerConfig
 from haulway.vehicle.controller import Controller
+from haulway.vehicle.drive_gate import DriveGate
+from haulway.vehicle.follower import PathFollower
+from haulway.vehicle.manual import HandleConfig, ManualControl, Reading
 from haulway.vehicle.ports import Hardware, Pose
+from tests.vehicle import schemas
 
 V20, V21, V3 = VERSIONS = "2.0.0", "2.1.0", "3.0.0"
 ORIGIN = Pose(0.0, 0.0, 0.0, "local")
 HANDLING_S = 4
 _ids = itertools.count()
+each_version = pytest.mark.parametrize("version", VERSIONS)
 
 
 def virtual(test):
@@ -100,12 +110,15 @@ class Rig:
         return self
 
     def _received(self, topic, payload):
-        self.sent[topic.rpartition("/")[2]].append(json.loads(payload))
+        kind = topic.rpartition("/")[2]
+        schemas.check_if_new(self.version, kind, payload)
+        self.sent[kind].append(json.loads(payload))
         if topic.endswith("state"):
             self.times.append(self.loop.time())
 
     def stamp(self, message):
-        header = {"headerId": next(_ids), "timestamp": "2030-01-01T00:00:00.00Z", "version": self.version}
+        now = datetime.fromtimestamp(self.loop.time(), UTC).isoformat(timespec="milliseconds")
+        header = {"headerId": next(_ids), "timestamp": now.replace("+00:00", "Z"), "version": self.version}
         return json.dumps(header | {"manufacturer": "haulway", "serialNumber": "agv-1"} | message).encode()
 
     async def raw(self, topic, payload):
@@ -154,6 +167,14 @@ class Rig:
             t for t, state in zip(self.times, self.states, strict=True) if state["lastNodeId"] == node_id
         )
 
+    async def release_stop(self):
+        self.plc.press("start_button")
+        await self.wait()
+
+    async def leave_fault(self):
+        self.plc.press("reset_button")
+        await self.release_stop()
+
     def is_at(self, x, y=0.0, within=0.021):
         return math.dist(self.pose[:2], (x, y)) <= within
 
@@ -178,5 +199,49 @@ class Rig:
         return [str(leaf) for _, _, leaf in self.vehicle.events]
 
 
+class Radio:
+    """A handle whose receiver takes over the mode that it is asked for."""
+
+    def __init__(self):
+        self.reading = Reading(signal=True, speed_percent=100)
+
+    def read(self):
+        return self.reading
+
+    def ask_for(self, mode):
+        self.set(mode=mode)
+
+    def set(self, **keys):
+        self.reading = replace(self.reading, **keys)
+
+
+class WheeledRig(Rig):
+    """As on a real vehicle: the path follower, the drive gate, the handle and the backup monitor."""
+
+    def wheels(self):
+        self.drive = SimulatedDrive(ORIGIN)
+        self.gate = DriveGate(self.drive, self.plc, self.config.motion)
+        return PathFollower(self.config.motion, self.gate), self.gate
+
+    async def start(self, *, monitor=True, more_actions=()):
+        await super().start(monitor=monitor, more_actions=more_actions)
+        self.gate.on_fault = self.vehicle.failed
+        self.radio = Radio()
+        self.manual = ManualControl(self.vehicle, self.gate, self.radio, HandleConfig())
+        await self.wait(0.2)
+        return self
+
+    async def handle(self, seconds=0.2, **keys):
+        self.radio.set(**keys)
+        await self.wait(seconds)
+
+
+each_body = pytest.mark.parametrize("body", [Rig, WheeledRig])
+
+
 async def rig(version=V21, **settings):
     return await Rig(version, **settings).start()
+
+
+async def wheeled(version=V21, **settings):
+    return await WheeledRig(version, **settings).start()

@@ -1,8 +1,13 @@
 """Takes fleet control's messages. Each one is answered with a state, which is the only acknowledgement.
 
 A repeated message means that the answer was lost: it is answered again, and not carried out again.
+
+Some fleet controls give every pause and every cancel the same actionId, and taking those for repeats would
+leave the vehicle driving. So a known id is a new command if the message is stamped later than all that was
+carried out, and the action's kind says that it is due `again`. Stamps are compared only with each other.
 """
 
+import math
 from typing import TYPE_CHECKING
 
 from haulway.vda5050.codec import MessageError
@@ -26,12 +31,17 @@ if TYPE_CHECKING:
 
 REMEMBERED_ACTIONS = 4096
 TAKES_ORDERS = (OperatingMode.AUTOMATIC, OperatingMode.INTERVENED)
+PAUSES = ("startPause", "stopPause")
+
+Stamp = tuple[str, float]  # a message's timestamp and headerId
 
 
 class Inbox:
     def __init__(self, vehicle: "Controller", link: FleetLink) -> None:
         self.instant_reports: dict[str, ActionState] = {}  # those that the state lists
         self._remembered: dict[str, ActionState] = {}
+        self._newest: Stamp = "", 0  # of the last message that was carried out
+        self._newest_pause: Stamp = "", 0
         self._vehicle, self._codec = vehicle, vehicle.reporter.codec
         topics = self._codec.topics
         link.subscribe(topics[Topic.ORDER], self._on_order)
@@ -74,6 +84,7 @@ class Inbox:
         if order.order_id != execution.order_id and not vehicle.v3:
             self.clear_ended_instant_actions()
         execution.take(order, steps)
+        self._newest = order.timestamp, math.inf  # each topic counts its own headerIds
         vehicle.reporter.warnings.clear()
 
     def _reject(self, rejection: RejectionError, order_id: str | None, update_id: int | None) -> None:
@@ -89,7 +100,8 @@ class Inbox:
 
     def _on_instant_actions(self, _topic: str, payload: bytes) -> None:
         try:
-            actions = self._codec.decode(InstantActions, payload).actions
+            message = self._codec.decode(InstantActions, payload)
+            actions = message.actions
             if len(actions) > MAX_INSTANT_ACTIONS:
                 raise MessageError(f"a message may hold {MAX_INSTANT_ACTIONS} instant actions")
             if any(max(len(action.action_id), len(action.action_type)) > MAX_ID_LENGTH for action in actions):
@@ -97,13 +109,29 @@ class Inbox:
         except MessageError as error:
             self._vehicle.reporter.warn(ErrorType.VALIDATION_FAILURE, str(error), topic=Topic.INSTANT_ACTIONS)
         else:
+            stamp = message.timestamp, message.header_id
+            newer = stamp > self._newest
             for action in actions:
-                self._list(self._remembered.get(action.action_id) or self._begin(action))
+                known = self._remembered.get(action.action_id)
+                if known is None or (newer and self._is_due_again(action, known)):
+                    known = self._begin(action, stamp)
+                self._list(known)
         self._vehicle.settle()
 
-    def _begin(self, action: Action) -> ActionState:
+    def _is_due_again(self, action: Action, known: ActionState) -> bool:
+        kind = self._vehicle.actions.get(action.action_type)
+        if kind is None:
+            return False
+        if known.action_type != action.action_type:  # a fleet control that has begun to count anew
+            return True
+        return kind.again is not None and kind.again(self._vehicle)
+
+    def _begin(self, action: Action, stamp: Stamp) -> ActionState:
         vehicle = self._vehicle
         try:
+            if action.action_type in PAUSES:
+                self._check_sequence(stamp)
+            self._newest = stamp
             job = prepare(vehicle, action, Scope.INSTANT)
             self._check_moment(job)
         except ActionError as error:
@@ -111,6 +139,12 @@ class Inbox:
             return ActionState(action.action_id, ActionStatus.FAILED, action.action_type, str(error))
         vehicle.jobs.trigger(job, vehicle.working and not vehicle.paused)
         return job.report
+
+    def _check_sequence(self, stamp: Stamp) -> None:
+        """Both must be older: a restart sets the headerId back, and a corrected clock the timestamp."""
+        if stamp[0] < self._newest_pause[0] and stamp[1] < self._newest_pause[1]:
+            raise ActionError("a later startPause or stopPause has overtaken it")
+        self._newest_pause = stamp
 
     def _check_moment(self, job: Job) -> None:
         """Work is refused, not kept for later, when it would start by surprise or lead off the base."""

@@ -61,6 +61,7 @@ class ActionKind:
     at_once: bool = False  # it steers the other actions, so it never waits for them
     timeout_s: float | None = 60
     check: Callable[["Job"], None] | None = None  # on receipt; raises ActionError
+    again: Callable[["Controller"], bool] | None = None  # whether a reused instant actionId is to run anew
     since: str = "2.0.0"
 
 

@@ -155,16 +155,22 @@ def _steering(name: str, description: str, run: object, **more: object) -> Actio
 V3 = "3.0.0"
 ON_NODES_TOO = (Scope.INSTANT, Scope.NODE)
 KINDS = (
-    _steering("startPause", "Brakes, and pauses the running actions. Ends at standstill.", start_pause),
-    _steering("stopPause", "Carries on.", stop_pause),
+    _steering(
+        "startPause",
+        "Brakes, and pauses the running actions. Ends at standstill.",
+        start_pause,
+        again=lambda vehicle: not vehicle.paused,
+    ),
+    _steering("stopPause", "Carries on.", stop_pause, again=lambda vehicle: vehicle.paused),
     _steering(
         "cancelOrder",
         "Brakes, and fails all open actions. Ends at standstill.",
         cancel_order,
         parameters=Cancel,
+        again=lambda vehicle: vehicle.execution.active and not vehicle.execution.cancelling,
     ),
     _steering("stateRequest", "Sends a state.", lambda job: None),  # as every message does
-    _steering("factsheetRequest", "Sends the factsheet.", send_factsheet),
+    _steering("factsheetRequest", "Sends the factsheet.", send_factsheet, again=lambda _vehicle: True),
     _steering(
         "logReport", "Stores the latest events on board.", log_report, parameters=Reason, needs=("logs",)
     ),
@@ -188,6 +194,7 @@ KINDS = (
         ON_NODES_TOO,
         any_mode=True,
         check=_check_position,
+        again=lambda vehicle: not vehicle.execution.active or vehicle.hardware.navigation.locate() is None,
     ),
     ActionKind(
         "waitForTrigger",

@@ -72,6 +72,7 @@ KINDS = (
         (*INSTANT, Scope.NODE),
         MAPS,
         any_mode=True,
+        again=lambda _vehicle: True,
         since=V2_1,
     ),
     ActionKind(
