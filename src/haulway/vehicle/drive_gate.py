@@ -21,7 +21,8 @@ DISABLED = Refusal(Reason.DEVICE_NOT_READY, "is disabled")
 class DriveGate(Driver):
     """It is the vehicle's `Power`. Set `on_fault` to the controller's `failed`."""
 
-    def __init__(self, drive: Drive, plc: Plc, motion: Motion) -> None:
+    def __init__(self, drive: Drive, plc: Plc, motion: Motion, gate: SafetyGate | None = None) -> None:
+        """Without a `gate` it has one of its own. One that is given is its owner's to start."""
         self.on_fault: Callable[[Fault, str], None] = lambda _fault, _cause: None
         self.enabled = False
         self.commanded = STILL
@@ -29,12 +30,13 @@ class DriveGate(Driver):
         self._loop = asyncio.get_running_loop()
         self._commanded_s = 0.0
         self._watchdog: asyncio.TimerHandle | None = None
-        self.gate = SafetyGate(holds_dispatch=False)
+        self.gate = gate or SafetyGate(holds_dispatch=False)
         self._device = self.gate.register(Descriptor("drive", "differential drive", max_age_s=None), self)
         self._halt()
         self._device.adopt("start")  # if it still rolls, it is braking from that halt
         self.refresh()
-        self.gate.start()
+        if gate is None:
+            self.gate.start()
 
     def command(self, velocity: Velocity) -> bool:
         """False if it was refused. The wheels are then told to stand."""

@@ -8,6 +8,7 @@ import os
 import termios
 import tty
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from haulway.vehicle.manual import MODE_HOLD_S, Reading
 from haulway.vehicle.modes import HandleMode
@@ -41,7 +42,8 @@ class KeyboardHandle:
 
     def close(self) -> None:
         self._loop.remove_reader(self._terminal)
-        termios.tcsetattr(self._terminal, termios.TCSANOW, self._settings)
+        with suppress(termios.error):  # it may have gone
+            termios.tcsetattr(self._terminal, termios.TCSANOW, self._settings)
 
     def read(self) -> Reading:
         now_s = self._loop.time()
