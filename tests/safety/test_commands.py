@@ -375,3 +375,40 @@ async def test_a_session_has_the_device_to_itself_and_is_admitted_like_a_command
     with refused(Reason.CONTROL_BUSY):
         a.session()
     assert (await a.execute()).reason is a.send() is Reason.CONTROL_BUSY
+
+
+@virtual
+async def test_a_command_whose_caller_gave_up_is_no_success_when_it_is_asked_for_again():
+    _, a = opened()
+    a.execute("once").cancel()
+    await turns()
+    assert (await a.execute("once")).reason is Reason.CANCELED_BEFORE_DISPATCH
+
+
+@virtual
+async def test_a_stop_command_has_the_time_to_be_sent_and_the_time_to_stop():
+    _, a = opened(descriptor={"submit_timeout_s": 5, "stop_timeout_s": 10})
+    outcome = await a.execute(intent=Intent.STOP, submit=lambda permit: asyncio.sleep(14))
+    assert outcome.reason is None
+
+
+@virtual
+async def test_a_permit_stays_void_when_control_comes_back_to_its_owner():
+    _, a = opened()
+    a.device.lease("ann", 1)
+    permit = a.device.admit(Intent.ACTUATE, owner="ann")
+    a.device.release("ann")
+    a.device.lease("bob", 1)
+    a.device.release("bob")
+    a.device.lease("ann", 1)
+    assert permit.lapsed().reason is Reason.CONTROL_BUSY
+
+
+@virtual
+async def test_each_new_service_instance_differs_from_all_before_it():
+    gate, _ = opened()
+    seen = {gate.instance}
+    for _ in range(2):
+        gate.renew_instance()
+        seen.add(gate.instance)
+    assert len(seen) == 3

@@ -7,6 +7,7 @@ import pytest
 
 from haulway.errors import RefusedError
 from haulway.safety import (
+    IDLE,
     MOVING,
     Blocker,
     BlockerScope,
@@ -19,6 +20,7 @@ from haulway.safety import (
     Refusal,
     SystemState,
 )
+from haulway.safety.recovery import QUEUE_LIMIT
 from tests.safety.rig import (
     broken,
     crash,
@@ -344,3 +346,62 @@ async def test_a_restore_that_races_a_stop_enables_nothing_after_it(head_start, 
     assert (await restoring).result is not RecoveryResult.RECOVERED
     assert a.calls in (["stop"], ["stop", "stop"], ["restore", "stop", "stop"])
     assert list(a.device.latches) == []
+
+
+@pytest.mark.parametrize(("answers", "result"), [(1, "blocker_remains"), (2, "recovered")])
+@virtual
+async def test_recovery_needs_exactly_the_still_samples_that_the_driver_asks_for(answers, result):
+    gate, a = opened(descriptor={"still_samples": 2})
+    a.device.quarantine("lost", "is in doubt")
+    samples = iter([MOVING, IDLE, IDLE][answers - 1 :])
+    a.report(MOVING)
+    a.refresh = lambda: a.report(next(samples))
+    assert (await recover(gate)).result == result
+
+
+@pytest.mark.parametrize("restriction", ["lock", "outage"])
+@virtual
+async def test_restore_does_not_enable_a_device_that_is_restricted_at_the_last_moment(restriction):
+    gate, a = opened()
+    a.report(enabled=False)
+    a.refresh = lambda: (
+        a.report(),
+        gate.loop.call_soon(setattr, a.device, restriction, Refusal(R.MAINTENANCE_LOCK, "is being repaired")),
+    )
+    assert reasons(await restore(gate)) == {"a": [R.MAINTENANCE_LOCK]}
+    assert "restore" not in a.calls
+
+
+@virtual
+async def test_a_subsystem_keeps_its_latch_if_its_hung_stop_ends_only_during_the_recovery():
+    gate, a = opened()
+    gate.enlist("queue", Phase.SCHEDULER, lambda devices: asyncio.sleep(6), timeout_s=5)
+    await gate.stop_all()
+    a.device.quarantine("lost", "is in doubt")
+    a.refresh = lambda: gate.loop.call_later(2, a.report)
+    queue, _ = (await recover(gate)).targets
+    assert (queue.result, queue.after) == (RecoveryResult.BLOCKER_REMAINS, DeviceState.QUARANTINED)
+
+
+@virtual
+async def test_a_device_that_passes_a_verification_is_reported_as_still_blocked():
+    gate, a = opened()
+    a.device.quarantine("lost", "is in doubt")
+    (target,) = (await recover(gate, verify_only=True)).targets
+    assert target.result is RecoveryResult.VERIFIED_BUT_STILL_BLOCKED
+
+
+@virtual
+async def test_recoveries_that_have_ended_make_no_extra_room_and_closing_answers_those_that_wait():
+    gate, a = opened()
+    await recover(gate)
+    a.device.quarantine("lost", "is in doubt")
+    a.answers = False
+    waiting = [recover(gate) for _ in range(QUEUE_LIMIT)]
+    with refused(R.BACKPRESSURE):
+        recover(gate)
+    await turns()
+    gate.close()
+    for each in waiting:
+        with refused(R.SHUTTING_DOWN):
+            await each

@@ -13,6 +13,7 @@ from haulway.safety import (
     Intent,
     Reason,
     RecoveryResult,
+    Scope,
     Settings,
     SystemState,
 )
@@ -179,3 +180,21 @@ async def test_a_lock_on_an_area_keeps_its_name_and_may_be_repeated_when_other_v
     assert [(lock.area, lock.devices) for lock in gate.status().locks] == [("hall", ("a",))]
     with refused(R.COMMAND_ID_CONFLICT):
         await gate.lock("floor work", "a", "max", "new floor", area="yard")
+
+
+@virtual
+async def test_a_silent_device_that_a_person_vouches_for_need_not_prove_a_stop():
+    gate, a = opened()
+    a.answers = False
+    a.device.lost()
+    await gate.take_out_of_service("a", "sam", "chocked", may_recover=True)
+    assert (await gate.stop_all()).proved
+
+
+@virtual
+async def test_a_second_stop_of_an_area_holds_the_vehicles_of_both_and_no_others():
+    gate, a, b, c = opened("abc")
+    for present in "ab":
+        await gate.stop_all(scope=Scope("hall", (present,)))
+    assert [a.send(), b.send(), c.send()] == [R.DISPATCH_HELD, R.DISPATCH_HELD, None]
+    assert a.device.why_not().detail == "is held after the stop of hall"

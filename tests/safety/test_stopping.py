@@ -378,3 +378,41 @@ async def test_a_bad_scope_is_refused_whole(scope, reason):
     with refused(reason):
         gate.stop_all(scope=scope)
     assert a.send() is None
+
+
+@virtual
+async def test_a_device_that_moves_again_after_its_proof_latches_the_gate():
+    gate, a, b = opened("ab")
+    b.stop_s = 2
+    gate.loop.call_later(1, a.report, MOVING)
+    assert not (await gate.stop_all()).proved
+    assert gate.state is SystemState.LATCHED
+
+
+@virtual
+async def test_an_unproved_stop_all_widens_the_latch_of_a_narrower_stop():
+    gate, a = opened()
+    a.obeys = False
+    a.report(MOVING)
+    await a.device.stop()
+    assert gate.state is SystemState.OPEN
+    await gate.stop_all()
+    assert gate.state is SystemState.LATCHED
+
+
+@virtual
+async def test_the_end_of_a_stop_with_a_scope_raises_the_epoch_again():
+    gate, *_ = opened("ab")
+    stopping = gate.stop_all(scope=HALL)
+    during = gate.epoch
+    assert (await stopping).epoch > during
+
+
+@virtual
+async def test_each_stop_cancels_the_long_command_that_it_overtakes():
+    _, a = opened()
+    for _ in range(2):
+        moving = a.execute(submit=lambda permit: asyncio.sleep(1), finish=forever)
+        await turns()
+        assert (await a.device.stop()).proved
+        assert (await moving).reason is Reason.SYSTEM_STOPPING
