@@ -7,6 +7,7 @@ import time
 from concurrent.futures import Future
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 
@@ -15,6 +16,7 @@ from haulway.api.backend import Backend
 from haulway.api.gateway import Gateway
 from haulway.api.http.server import serve_http
 from haulway.drivers.plc.control import PlcControl
+from haulway.errors import RefusedError
 from haulway.flow.dispatcher import Dispatcher
 from haulway.safety import SafetyGate
 from haulway.site.access import Access
@@ -34,6 +36,10 @@ def campus():
 
 def task(name, **fields):
     return {"id": name, "pallet": f"P-{name}", "from": "13#_L1_02", "to": "15#_L4_05"} | fields
+
+
+def no_vehicle(name):
+    raise RefusedError("VEHICLE_NOT_FOUND", name)
 
 
 class SiteServer:
@@ -83,6 +89,7 @@ class SiteServer:
                 book=store.book,
                 machines=PlcControl(site, store.journal, gate, self.dispatcher),
                 vehicles=list,
+                fleet=SimpleNamespace(view=no_vehicle, messages=no_vehicle, closures=list),
                 devices_in=lambda area: (),
                 ready=lambda: self.not_ready,
                 past=store.past,

@@ -10,6 +10,8 @@ from haulway.flow.history import Past
 from haulway.flow.ports import TaskBook
 from haulway.safety import SafetyGate
 from haulway.site.model import Site
+from haulway.traffic.ports import Pose
+from haulway.traffic.views import ClosureView, MessageView, VehicleView
 
 
 class AuditPage(Protocol):
@@ -36,6 +38,36 @@ class Machines(Protocol):
     async def reset_fault(self, machine: str, principal: str) -> None: ...
 
 
+class Vehicles(Protocol):
+    """What people do to the vehicles on the roadmap, and to its lanes."""
+
+    def view(self, name: str) -> VehicleView: ...
+
+    def messages(self, name: str) -> list[MessageView]: ...
+
+    def send(self, name: str, node: str | None) -> None: ...
+
+    def charge(self, name: str) -> None: ...
+
+    async def pause(self, name: str, principal: str) -> None: ...
+
+    async def resume(self, name: str, principal: str) -> None: ...
+
+    async def set_position(
+        self, name: str, place: str | Pose, theta: float | None, principal: str
+    ) -> None: ...
+
+    def confirm_gone(self, name: str) -> None: ...
+
+    def closures(self) -> list[ClosureView]: ...
+
+    def close_lanes(
+        self, name: str, edges: Sequence[str], nodes: Sequence[str], area: str | None, *, one_way: bool
+    ) -> ClosureView: ...
+
+    def open_lanes(self, name: str) -> None: ...
+
+
 def _no_areas(area: str) -> tuple[str, ...]:
     raise RefusedError("AREA_NOT_FOUND", "this server has no areas; name devices")
 
@@ -58,7 +90,8 @@ class Backend(SafetyPlane):
     dispatcher: Dispatcher
     book: TaskBook
     machines: Machines
-    vehicles: Callable[[], Sequence[object]]
+    vehicles: Callable[[], Sequence[VehicleView]]
+    fleet: Vehicles
     past: Past | None = None  # a simulation keeps none
 
     def __post_init__(self) -> None:

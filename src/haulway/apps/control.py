@@ -107,6 +107,7 @@ class Control:
         for name, carrier in self.carriers.items():
             dispatcher.attach(name, carrier)
         dispatcher.interventions.reader = self.plc.read_again
+        dispatcher.explainer.traffic_of = self.fleet.traffic_of
         self.traffic.on_door = self._request_door
         for door in self.plc.doors.values():
             door.on_change.append(self.traffic.door)
@@ -179,7 +180,7 @@ class Control:
     def devices_in(self, area: str) -> tuple[str, ...]:
         if area not in self.site.areas:
             raise RefusedError("AREA_NOT_FOUND", f"there is no area {area!r}")
-        return self.site.areas[area].devices
+        return tuple(dict.fromkeys((*self.site.areas[area].devices, *self.fleet.vehicles_in(area))))
 
     def why_not_ready(self) -> str | None:
         """A stop or a latch does not count: tasks are still taken, and people must reach this server."""
@@ -196,6 +197,7 @@ class Control:
             book=self.book,
             machines=self.plc,
             vehicles=self.fleet.views,
+            fleet=self.fleet.operating,
             devices_in=self.devices_in,
             ready=self.why_not_ready,
             past=past,

@@ -24,12 +24,6 @@ async def list_carriers(call: Call) -> Items[CarrierView]:
     return Items(call.backend.dispatcher.carriers())
 
 
-@operation("GET", "vehicles", OBSERVE)
-async def list_vehicles(call: Call) -> Items[Any]:
-    """Every vehicle, as it last reported."""
-    return Items(list(call.backend.vehicles()))
-
-
 @operation("GET", "plcs", OBSERVE)
 async def list_plcs(call: Call) -> Items[Any]:
     """Every PLC, and whether it answers."""

@@ -5,7 +5,17 @@ from typing import Any
 
 from haulway.api.backend import Backend, SafetyPlane
 from haulway.api.operation import Operation
-from haulway.api.operations import commissioning, demo, devices, history, safety, stations, system, tasks
+from haulway.api.operations import (
+    commissioning,
+    demo,
+    devices,
+    history,
+    safety,
+    stations,
+    system,
+    tasks,
+    vehicles,
+)
 
 
 def _in(*modules: ModuleType) -> list[Operation[..., Any]]:
@@ -13,7 +23,7 @@ def _in(*modules: ModuleType) -> list[Operation[..., Any]]:
 
 
 SAFETY_OPERATIONS = _in(safety, devices, system)
-OPERATIONS = _in(tasks, history, stations, commissioning) + SAFETY_OPERATIONS
+OPERATIONS = _in(tasks, history, stations, vehicles, commissioning) + SAFETY_OPERATIONS
 
 
 def operations_of(plane: SafetyPlane) -> list[Operation[..., Any]]:

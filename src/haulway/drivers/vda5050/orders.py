@@ -3,8 +3,7 @@
 Rules:
 - One message is under way at a time. The next is written only once a state shows the ids of the last, so
   nothing depends on the order in which messages arrive.
-- A pick or drop is a new order of one node. That needs no edge that the vehicle's own map lacks, and no
-  vehicle can run it twice as part of a stitch.
+- A pick or drop ends its order, so no vehicle can run it twice as part of a stitch.
 """
 
 import math
@@ -28,15 +27,24 @@ class Limits:
     nodes_on_board: int = 10 * MAX_NODES
     message_bytes: float = math.inf
     id_length: float = math.inf
+    load_id_length: float = math.inf
+    digits_only: bool = False
     interval_s: float = 0.0
-    takes_theta: bool = True
+    optional: frozenset[str] = frozenset()  # the optional fields that it takes, by their last name
+
+    def takes(self, field: str) -> bool:
+        """Many factsheets list nothing, although their vehicles take these fields."""
+        return not self.optional or field in self.optional
+
+    def takes_load_id(self, pallet: str) -> bool:
+        return len(pallet) <= self.load_id_length and (pallet.isdigit() or not self.digits_only)
 
 
 def limits_of(factsheet: Factsheet) -> Limits:
     listed = factsheet.protocol_features.optional_parameters if factsheet.protocol_features else []
-    takes_theta = not listed or any(each.parameter.endswith("nodePosition.theta") for each in listed)
+    optional = frozenset(each.parameter.rpartition(".")[2].lower() for each in listed)
     if (limits := factsheet.protocol_limits) is None:
-        return Limits(takes_theta=takes_theta)
+        return Limits(optional=optional)
     lengths, strings = limits.max_array_lens, limits.max_string_lens
 
     def least(most: int, nodes: str, edges: str) -> int:
@@ -46,9 +54,11 @@ def limits_of(factsheet: Factsheet) -> Limits:
         least(MAX_NODES, "order.nodes", "order.edges"),
         least(10 * MAX_NODES, "state.nodeStates", "state.edgeStates"),
         strings.msg_len or math.inf,
-        0 if strings.id_numerical_only else strings.id_len or math.inf,
+        strings.id_len or math.inf,
+        strings.load_id_len or math.inf,
+        bool(strings.id_numerical_only),
         min(limits.timing.min_order_interval, 60.0),
-        takes_theta,
+        optional,
     )
 
 
@@ -56,14 +66,18 @@ class RunningOrder(msgspec.Struct):
     message: Order  # the last one, kept to be sent again unchanged
     follows: tuple[str, int]  # the ids that the vehicle showed before that message
     route: list[str]  # the node last passed, then the rest of the base
+    step: int  # the step of traffic's route that ended on `route[0]`
+    heading: float = 0.0  # at the end of the base
     passed: int = 0  # the sequenceId of `route[0]`
     confirmed: bool = False
-    handles: bool = False  # it is a pick or a drop
+    handles: bool = False  # it ends with a pick or a drop
     action_ids: list[str] = []  # the latest of the base
 
     @classmethod
-    def begin(cls, order_id: str, nodes: list[Node], edges: list[Edge], state: State) -> "RunningOrder":
-        order = cls(Order(order_id, 0, nodes, edges), (state.order_id, state.order_update_id), [])
+    def begin(
+        cls, order_id: str, nodes: list[Node], edges: list[Edge], state: State, step: int
+    ) -> "RunningOrder":
+        order = cls(Order(order_id, 0, nodes, edges), (state.order_id, state.order_update_id), [], step)
         order._add(nodes, edges)
         return order
 
@@ -82,6 +96,11 @@ class RunningOrder(msgspec.Struct):
     @property
     def has_horizon(self) -> bool:
         return not self.message.nodes[-1].released
+
+    @property
+    def last_step(self) -> int:
+        """The step of traffic's route with which the base ends."""
+        return self.step + len(self.route) - 1
 
     def stitch(self, *, with_actions: bool) -> Node:
         node = next(node for node in reversed(self.message.nodes) if node.released)
@@ -109,6 +128,7 @@ class RunningOrder(msgspec.Struct):
             return 0
         del self.route[:count]
         self.passed += 2 * count
+        self.step += count
         return count
 
     def cleared(self, state: State) -> bool:

@@ -32,6 +32,8 @@ from haulway.drivers.vda5050.states import (
 )
 from haulway.journal import Journal
 from haulway.safety import Descriptor, Driver, Intent, Permit, Reason, Refusal, SafetyGate
+from haulway.safety.leases import SERVER
+from haulway.traffic.ports import Pose
 from haulway.vda5050.model import ActionStatus, Error, ErrorLevel, OperatingMode, Order, State
 
 RECORD_KIND = "vda5050.vehicle"
@@ -53,11 +55,13 @@ class Record(msgspec.Struct):
     order: RunningOrder | None = None
     withdrawing: str = ""  # the cause
     attempts: list[Attempt] = []  # the last few, oldest first
-    loaded: bool = False  # as last known, for a vehicle that does not say
+    anchor: Pose | None = None  # where it stood or passed last; None while traffic has no route for it
+    loaded: bool = False  # by its last pick or drop, for a vehicle that does not say
+    gone: bool = False  # a person has confirmed it, and it has not been seen since
 
 
 class News(Protocol):
-    def passed(self, count: int) -> None: ...
+    def passed(self, order: RunningOrder) -> None: ...
 
     def came_to_rest(self, state: State, cause: str) -> None:
         """The order is withdrawn: the vehicle stands, and nothing that was sent can start it."""
@@ -105,7 +109,7 @@ class Steering(Driver):
             still_samples=2,
         )
         self.device = gate.register(descriptor, self)
-        self.device.watch(self._reconsider)
+        self.device.watch(self.reconsider)
 
     def close(self) -> None:
         self._closed = True
@@ -132,13 +136,13 @@ class Steering(Driver):
     def submit(self, order: RunningOrder) -> None:
         """For a new order, or the running one after an update."""
         assert self.channel.state is not None
-        self.record.order = order
+        self.record.order, self.record.last_id = order, self.channel.last_id
         self._sends, self._stored, self._old_errors = 0, False, self.channel.state.errors
         self.save()
         self._journal.after_commit(partial(self._committed, order.message))
 
-    def command(self, intent: Intent, send: Callable[[], object]) -> Refusal | None:
-        return self.device.send(intent, send) if self.channel.alive else _NO_LINK
+    def command(self, intent: Intent, send: Callable[[], object], owner: str = SERVER) -> Refusal | None:
+        return self.device.send(intent, send, owner=owner) if self.channel.alive else _NO_LINK
 
     def _committed(self, message: Order) -> None:
         if not self._closed and self.record.order and self.record.order.message is message:
@@ -163,7 +167,7 @@ class Steering(Driver):
             self._sends += 1
             self._sent_s = self._loop.time()
 
-    def _reconsider(self) -> None:
+    def reconsider(self) -> None:
         if not self._closed:
             self._transmit()
             self._news.changed()
@@ -178,11 +182,13 @@ class Steering(Driver):
             self._news.changed()
             return
         moving = moves(state) or bool(self.device.stopping and before and _shifted(before, state))
+        if record.attempts and record.attempts[-1].outcome is None and record.attempts[-1].note(state):
+            self.save()
         if order := record.order:
             order.confirmed = order.confirmed or order.shown_by(state)
-            if count := order.advance(state):
+            if order.advance(state):
                 self.save()
-                self._news.passed(count)
+                self._news.passed(order)
         if not record.withdrawing:
             self._check(state)
         if record.withdrawing:
@@ -193,13 +199,13 @@ class Steering(Driver):
             self.device.adopt(state.order_id)
         quiescent = not (moving or record.withdrawing or works(state) or self._in_flight())
         self.device.publish(facts_of(state, moving=moving, quiescent=quiescent))
-        self._reconsider()
+        self.reconsider()
 
     def lost(self) -> None:
         if self.channel.alive:
             self.channel.alive = False
             self.device.lost()
-            self._reconsider()
+            self.reconsider()
 
     def _ours(self, order_id: str) -> bool:
         digits = order_id.isascii() and order_id.isdigit() and len(order_id) < 20
@@ -320,7 +326,7 @@ class Steering(Driver):
             return max(self._sent_s, channel.asked_s) + PATIENCE_S * self._speed
         if channel.link.real:
             return last_s + 0.3 * self._silent_after_s
-        if not channel.alive or state is None or has_order(state) or moves(state) or hindrance(state):
+        if not channel.alive or state is None or works(state) or moves(state) or hindrance(state):
             return last_s + QUIET_S
         return last_s + QUIET_S if self.device.hardware_blockers else math.inf
 

@@ -4,7 +4,8 @@ A maker's vehicles know only their own layout's frame and ids, which the site fi
 """
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 from haulway.drivers.vda5050.channel import parameters
 from haulway.errors import InputError
@@ -13,6 +14,7 @@ from haulway.site import roadmap
 from haulway.site.curves import Nurbs
 from haulway.site.model import Fleet, Site
 from haulway.site.roadmap import Frame
+from haulway.traffic.ports import Pose, Step
 from haulway.vda5050.model import (
     Action,
     BlockingType,
@@ -26,12 +28,7 @@ from haulway.vda5050.model import (
 )
 from haulway.vda5050.versions import Dialect
 
-
-class Pose(NamedTuple):
-    map: str
-    x: float
-    y: float
-    theta: float
+NOSE_FIRST_RAD = math.radians(93)  # at a right angle, which is never exact, the nose leads
 
 
 class Wording:
@@ -41,6 +38,7 @@ class Wording:
         frames = site.roadmap.frames.get(fleet.name, ())
         self._by_own_map = {frame.own_map: frame for frame in frames}
         self._by_site_map = {name: Frame(name, name) for name in site.maps} | {f.site_map: f for f in frames}
+        self._headings: dict[str, tuple[tuple[float, float], ...]] = {}
         self._handling_defaults = {"stationType": "floor", "loadType": fleet.load_set or "pallet"}
         self._handling_defaults |= dialect.handling_parameters
         for key, value in fleet.action_parameters.items():
@@ -56,7 +54,7 @@ class Wording:
 
     def own_pose(self, pose: Pose) -> Pose:
         frame = self._by_site_map[pose.map]
-        return Pose(frame.own_map, *frame.to_own(pose.x, pose.y, pose.theta))
+        return Pose(frame.own_map, *frame.to_own(pose.x, pose.y, pose.theta or 0.0))
 
     def site_node(self, own_id: str) -> roadmap.Node | None:
         for prefix in (*(frame.prefix for frame in self._by_own_map.values()), ""):
@@ -64,6 +62,21 @@ class Wording:
             if node and self.fleet.name in node.uses:
                 return node
         return None
+
+    def facing(self, step: Step, heading: float) -> tuple[bool, float]:
+        """Whether the tail leads on this step, and the heading at its end. Left open, it turns the least."""
+        assert step.edge is not None
+        roads, fleet = self.site.roadmap, self.fleet.name
+        ways = self._headings.get(step.edge)
+        if ways is None:
+            ways = self._headings[step.edge] = roads.headings(roads.edges[step.edge], fleet)
+        if len(ways) < 2:
+            return False, ways[0][1] if ways else heading
+        if step.orientation is None:
+            reverse = abs(math.remainder(ways[0][0] - heading, math.tau)) > NOSE_FIRST_RAD
+        else:
+            reverse = abs(step.orientation) > math.pi / 2
+        return reverse, ways[reverse][1]
 
     def node(self, node_id: str, sequence: int, released: bool, heading: float | None = None) -> Node:
         """Without the layout's actions. `heading` applies where the layout sets none."""
@@ -97,26 +110,23 @@ class Wording:
             edge.orientation = math.remainder(use.orientation - frame.rotation * fixed, math.tau)
         return edge
 
-    def add_required_actions(self, order_id: str, edge_id: str, edge: Edge, end: Node) -> None:
+    def add_required_actions(self, new_id: Callable[[], str], edge_id: str, edge: Edge, end: Node) -> None:
         lane = self.site.roadmap.edges[edge_id]
         node_use = self.site.roadmap.nodes[lane.end].uses[self.fleet.name]
         for element, actions in ((edge, lane.uses[self.fleet.name].actions), (end, node_use.actions)):
-            for index, action in enumerate(actions):
+            for action in actions:
                 # Handling and charging happen only when they are directed, whatever a layout says.
                 if action.requirement == "REQUIRED" and action.type not in ("pick", "drop", "startCharging"):
-                    action_id = f"{order_id}{element.sequence_id:04}{index}"
                     values = parameters(dict(action.parameters))
                     element.actions.append(
-                        Action(action.type, action_id, BlockingType(action.blocking), values)
+                        Action(action.type, new_id(), BlockingType(action.blocking), values)
                     )
 
-    def handling(self, errand: Errand, node_id: str, action_id: str) -> Action:
+    def handling(self, errand: Errand, node_id: str, action_id: str, *, with_load_id: bool) -> Action:
         """The site file's parameters override the layout's, and those override the defaults."""
-        values: dict[str, Any] = {
-            **self._handling_defaults,
-            "stationName": errand.station,
-            "loadId": errand.pallet,
-        }
+        values: dict[str, Any] = {**self._handling_defaults, "stationName": errand.station}
+        if with_load_id:
+            values["loadId"] = errand.pallet
         if (height_m := self.site.stations[errand.station].height_m) is not None:
             values["height"] = height_m
         for action in self.site.roadmap.nodes[node_id].uses[self.fleet.name].actions:

@@ -1,0 +1,134 @@
+"""`haulway fleet` and `haulway lane`: the vehicles of a running server, and where they may drive."""
+
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from haulway.cli.client import LOCAL, Flag, Json, Remote, cell, print_fields, print_table
+
+Several = Annotated[list[str] | None, Parameter(negative="", consume_multiple=True)]
+
+
+def register(app: App) -> None:
+    fleet = App(name="fleet", help="See and steer the vehicles of a running server.")
+    fleet.command(list_vehicles, name="list")
+    for command in (show, messages, send, release, charge, pause, resume, position, gone):
+        fleet.command(command)
+    lane = App(name="lane", help="Close and open lanes and areas of a running server.")
+    lane.command(list_closures, name="list")
+    lane.command(close)
+    lane.command(open_lanes, name="open")
+    app.command(fleet)
+    app.command(lane)
+
+
+def list_vehicles(*, remote: Remote = LOCAL) -> None:
+    """List the vehicles, with where they are and what they wait for."""
+    columns = "name", "doing", "node", "goal", "pallet", "battery_percent", "waiting_for"
+    remote.list(remote.get("vehicles"), *columns)
+
+
+def show(name: str, /, *, remote: Remote = LOCAL) -> None:
+    """Show all that is known of one vehicle."""
+    vehicle = remote.get("vehicles", name)
+    if not remote.prints_json(vehicle):
+        print_fields(vehicle, *vehicle)
+
+
+def messages(name: str, /, *, remote: Remote = LOCAL) -> None:
+    """Show the latest VDA 5050 messages to and from a vehicle."""
+    answer = remote.get("vehicles", name, "messages")
+    if not remote.prints_json(answer):
+        for each in answer["items"]:
+            way, fault = (
+                "to" if each["to_vehicle"] else "from",
+                f" ({each['fault']})" if each["fault"] else "",
+            )
+            at = cell(each["at_unix_s"], "at_unix_s")
+            print(cell(f"{at} {way} {name} {each['topic']}{fault} {each['payload']}"))
+
+
+def send(name: str, node: str, /, *, remote: Remote = LOCAL) -> None:
+    """Send a vehicle to a node, where it stays while it has no work."""
+    remote.say(remote.post("vehicles", name, "send", node=node), f"{name} is sent to {node}.")
+
+
+def release(name: str, /, *, remote: Remote = LOCAL) -> None:
+    """Let a vehicle that was sent somewhere park where it likes again."""
+    remote.say(remote.post("vehicles", name, "send"), f"{name} is free to park.")
+
+
+def charge(name: str, /, *, remote: Remote = LOCAL) -> None:
+    """Send a vehicle to the nearest free charger."""
+    remote.say(remote.post("vehicles", name, "charge"), f"{name} is sent to charge.")
+
+
+def pause(name: str, /, *, remote: Remote = LOCAL) -> None:
+    """Pause a vehicle. It keeps its order and its lanes."""
+    remote.say(remote.post("vehicles", name, "pause"), f"{name} is paused.")
+
+
+def resume(name: str, /, *, remote: Remote = LOCAL) -> None:
+    """Let a paused vehicle go on."""
+    remote.say(remote.post("vehicles", name, "resume"), f"{name} is not paused any more.")
+
+
+def position(
+    name: str,
+    node: str | None = None,
+    /,
+    *,
+    map: str | None = None,
+    x: float | None = None,
+    y: float | None = None,
+    theta_deg: float | None = None,
+    remote: Remote = LOCAL,
+) -> None:
+    """Tell a standing vehicle where it is: on a node, or at a map, x and y.
+
+    Parameters
+    ----------
+    theta_deg
+        Its heading, counter-clockwise from the x axis. Needed if the vehicle has lost it.
+    """
+    answer = remote.post("vehicles", name, "position", node=node, map=map, x=x, y=y, theta_deg=theta_deg)
+    remote.say(answer, f"{name} has taken the position. {answer['waiting_for'] or ''}".rstrip())
+
+
+def gone(name: str, /, *, reason: str, remote: Remote = LOCAL) -> None:
+    """Confirm that a silent vehicle is off the lanes and cannot drive onto them. Others then use its space."""
+    remote.say(remote.post("vehicles", name, "gone", reason=reason), f"The lanes of {name} are free.")
+
+
+def list_closures(*, remote: Remote = LOCAL) -> None:
+    """List the closed lanes."""
+    remote.list(remote.get("closures"), "name", "edges", "nodes")
+
+
+def close(
+    name: str,
+    /,
+    *,
+    edge: Several = None,
+    node: Several = None,
+    area: str | None = None,
+    one_way: Flag = False,
+    remote: Remote = LOCAL,
+) -> None:
+    """Close edges, nodes or an area. A vehicle still drives the base that it has.
+
+    Parameters
+    ----------
+    name
+        Say why in it. It is also what opens them again.
+    one_way
+        Leave the opposite direction of each edge open.
+    """
+    closure: Json = remote.post("closures", name=name, edges=edge, nodes=node, area=area, one_way=one_way)
+    if not remote.prints_json(closure):
+        print_table([closure], "name", "edges", "nodes")
+
+
+def open_lanes(name: str, /, *, remote: Remote = LOCAL) -> None:
+    """End a closure."""
+    remote.say(remote.post("closures", name, "open"), f"The closure {name} has ended.")

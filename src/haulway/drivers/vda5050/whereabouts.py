@@ -1,0 +1,127 @@
+"""Tells traffic where one vehicle is whenever that does not follow from its order.
+
+Rules:
+- While a vehicle follows an order, or is silent, its space is its base.
+- Without an order it must stay where it was. One that is elsewhere, or is driven by hand, holds the room
+  round the pose that it reports, and gets a new route once it stands in automatic mode.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+from haulway.drivers.vda5050.orders import RunningOrder
+from haulway.drivers.vda5050.states import STEERED_MODES, has_order, moves, works
+from haulway.drivers.vda5050.steering import Steering
+from haulway.drivers.vda5050.wording import Wording
+from haulway.traffic.mover import Mover
+from haulway.traffic.ports import Pose
+from haulway.vda5050.model import OperatingMode, State
+
+STILL_M = 0.02
+
+
+class Whereabouts:
+    def __init__(self, steering: Steering, mover: Mover, wording: Wording, tolerance_m: float) -> None:
+        self.trouble = ""  # why it cannot be given a route from where it stands
+        self._steering = steering
+        self._record = steering.record
+        self._mover = mover
+        self._wording = wording
+        self._tolerance_m = tolerance_m
+        self._told: Pose | None = None  # the last pose that traffic heard of while it had no route
+        self._tried: Pose | None = None
+        self._taken_at: Pose | None = None  # where a person took over a vehicle that keeps its order
+        self._edge: str | None = None  # the one that it was on when its order was withdrawn
+        if not mover.placed:
+            self._record.anchor = None
+
+    def pose(self, state: State) -> Pose | None:
+        """A line-guided vehicle reports only its last node, and perhaps how far it has gone since."""
+        if state.position:
+            return self._wording.site_pose(state.position) if state.position.localized else None
+        node = self._wording.site_node(state.last_node_id) if state.last_node_id else None
+        if node is None:
+            return None
+        roads, gone_m = self._wording.site.roadmap, state.distance_since_last_node or 0.0
+        if self._edge and gone_m > STILL_M and (edge := roads.edges[self._edge]).start == node.id:
+            x, y = _along(roads.path(edge, self._wording.fleet.name).points, gone_m)
+            return Pose(node.map, x, y, None)
+        return Pose(node.map, node.x, node.y, None)
+
+    def passed(self, order: RunningOrder) -> None:
+        if self._record.anchor:
+            node = self._wording.site.roadmap.nodes[order.route[0]]
+            self._record.anchor = Pose(node.map, node.x, node.y, None)
+            self._mover.advance(order.step)
+
+    def came_to_rest(self) -> None:
+        if self._record.anchor:
+            steps = self._mover.route().steps
+            self._edge = steps[0].edge if steps else None
+        self.forget()
+
+    def forget(self) -> None:
+        """Its route no longer holds. Its space stays as it is until it reports a pose."""
+        self._record.anchor = self._told = self._tried = None
+        self._steering.save()
+
+    def follow(self, state: State, loaded: bool) -> None:
+        record, steered = self._record, state.operating_mode in STEERED_MODES
+        order = record.order
+        if record.anchor and steered and order and (len(order.route) > 1 or (order.handles and works(state))):
+            self._taken_at = None
+            return
+        if (pose := self.pose(state)) is None:
+            return
+        if record.anchor:
+            if self._holds_its_place(state, pose, steered):
+                return
+            if order:
+                self._steering.withdraw("was moved by hand")
+                if has_order(state):
+                    return  # it may still drive its base
+            self.forget()
+        elif order:
+            self._steering.withdraw("has lost its route")
+        if record.gone:
+            record.gone = False
+            self._steering.save()
+        if steered and not (record.withdrawing or moves(state) or has_order(state)):
+            self._place(state, pose, loaded)
+        elif self._told is None or _apart_m(pose, self._told) > STILL_M:
+            self._told, self._tried, self.trouble = pose, None, ""
+            self._mover.seen(pose)
+
+    def _holds_its_place(self, state: State, pose: Pose, steered: bool) -> bool:
+        assert self._record.anchor
+        if state.operating_mode is OperatingMode.INTERVENED and has_order(state):
+            self._taken_at = self._taken_at or pose
+            return _apart_m(pose, self._taken_at) <= self._tolerance_m
+        if not steered:
+            return False
+        # A vehicle reports a node as passed some way before it, and then brakes.
+        arriving = self._record.order is not None and (moves(state) or works(state))
+        return arriving or _apart_m(pose, self._record.anchor) <= self._tolerance_m
+
+    def _place(self, state: State, pose: Pose, loaded: bool) -> None:
+        if self._tried and _apart_m(pose, self._tried) <= STILL_M:
+            return
+        last = self._wording.site_node(state.last_node_id) if state.last_node_id else None
+        self.trouble = self._mover.place(pose, loaded, last.id if last else None)
+        self._told, self._taken_at = pose, None
+        self._record.anchor, self._tried = (None, pose) if self.trouble else (pose, None)
+        self._steering.save()
+
+
+def _apart_m(one: Pose, other: Pose) -> float:
+    return math.hypot(one.x - other.x, one.y - other.y) if one.map == other.map else math.inf
+
+
+def _along(points: Sequence[tuple[float, float]], distance_m: float) -> tuple[float, float]:
+    for (x, y), (next_x, next_y) in pairwise(points):
+        length_m = math.hypot(next_x - x, next_y - y)
+        if 0 < length_m >= distance_m:
+            return x + (next_x - x) * distance_m / length_m, y + (next_y - y) * distance_m / length_m
+        distance_m -= length_m
+    return points[-1]
