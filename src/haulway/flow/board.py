@@ -101,6 +101,7 @@ class Board:
         self.closed: dict[str, str] = {}  # the stations that take no pallet, and why
         self.network = Network(site, self._serves, self.closed)
         self._served: dict[tuple[str, str], bool] = {}
+        self.in_cells = {station for cell in site.cells.values() for station in cell.stations}
         self.stations = self._load_stations(unsensed)
         self.carriers = self._load_carriers()
         self.groups: dict[str, list[CarrierState]] = {}

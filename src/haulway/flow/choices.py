@@ -37,7 +37,7 @@ class Refuges:
         }
         self._of: dict[tuple[str, str | None], list[Station]] = {}
         for station in board.site.stations.values():
-            if station.name not in self.vital:
+            if station.name not in self.vital and station.name not in board.in_cells:
                 for carrier in station.carriers:
                     self._of.setdefault((carrier, station.map), []).append(station)
         self.room = lru_cache(10_000)(self._room)

@@ -131,6 +131,10 @@ class Dispatcher:
     def task_of_pallet(self, pallet: str) -> Task | None:
         return self._board.register.of_pallet.get(pallet)
 
+    def placed_tasks(self) -> list[Task]:
+        """The open tasks whose pallets are in the plant."""
+        return [trip.task for trip in self._board.trips.values()]
+
     def stations(self) -> list[StationView]:
         return [station_view(self._board, station) for station in self._board.stations.values()]
 

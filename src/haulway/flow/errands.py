@@ -207,6 +207,8 @@ class Errands:
         """No other vehicle must stand on the dock before this step."""
         if mine.step.dock == search.NONE:
             return True
+        if mine.step.station in self._board.in_cells:  # waiting there would lock the arm that it waits for
+            return False
         for stay in self._board.stations[mine.step.station].place.queue:
             at = stay.trip.stays.index(stay)
             for move in stay.trip.stays[max(at, 1) : at + 2]:
