@@ -8,7 +8,7 @@ from haulway.drivers.onboard.logs import Reports
 from haulway.errors import InputError
 from haulway.vehicle.jobs import ActionKind
 from haulway.vehicle.plc import Output
-from haulway.vehicle.ports import Cargo, Pose
+from haulway.vehicle.ports import Pose
 from tests.vehicle.rig import V3, Rig, action, each_body, each_version, order, rig, virtual
 
 SCRIPTS = {
@@ -31,7 +31,7 @@ async def test_pick_and_drop_refuse_what_the_load_forbids():
     assert await done(r, "pick", loadId=17, height="0.1")
     assert not await done(r, "pick")
     assert not await done(r, "drop", loadId="18")
-    assert r.forks.loads == (Cargo("17", height_m=0.1),)
+    assert [(load.load_id, load.height_m) for load in r.forks.loads] == [("17", 0.1)]
     assert await done(r, "drop", loadId="17") and r.state["loads"] == []
 
 

@@ -4,7 +4,14 @@ import time
 from collections.abc import Callable
 
 from haulway.sim.agv_body import SimulatedBody
-from haulway.sim.agv_parts import SimulatedBattery, SimulatedForks, SimulatedPlc, SimulatedScanner, World
+from haulway.sim.agv_parts import (
+    CONFIRMATIONS,
+    SimulatedBattery,
+    SimulatedForks,
+    SimulatedPlc,
+    SimulatedScanner,
+    World,
+)
 from haulway.sim.clock import loop_speed
 from haulway.site.sections import Fleet
 from haulway.vehicle.config import Build, ControllerConfig, Motion
@@ -29,7 +36,8 @@ class SimulatedVehicle:
     ) -> None:
         """Needs a running loop. `node_id` is the node at `pose`."""
         self.serial = serial
-        config = ControllerConfig(
+        self._wall_s = wall_s
+        config = self._config = ControllerConfig(
             manufacturer=fleet.manufacturer,
             serial=serial,
             vda="2.0.0" if fleet.dialect == "vda-5050-lib" else fleet.version,
@@ -47,7 +55,7 @@ class SimulatedVehicle:
         self.plc = SimulatedPlc()
         self.battery = SimulatedBattery(fleet.battery, percent, self.plc)
         self.forks = SimulatedForks(serial, self.body, world, fleet.pick_s, fleet.drop_s)
-        hardware = Hardware(
+        self._hardware = Hardware(
             navigation=self.body,
             power=self.body,
             plc=self.plc,
@@ -55,18 +63,30 @@ class SimulatedVehicle:
             load_handler=self.forks,
             scanner=SimulatedScanner(self.body),
         )
-        self.controller = Controller(config, hardware, link, wall_s=wall_s)
+        self.controller = Controller(config, self._hardware, link, wall_s=wall_s)
         self.controller.execution.set_last_node(node_id, pose)
         self.body.watchers.append(self.battery.set_driving)
-        self.battery.on_change = self.controller.review
+        self.battery.on_change = lambda: self.controller.review()
 
     def start(self) -> None:
         self.controller.start(link_slowness=loop_speed())
 
     def close(self) -> None:
-        """As a power cut would: it stops dead, and the broker sends its will."""
         self.controller.close()
         self.battery.close()
+
+    def power_off(self) -> None:
+        """It stops dead, a transfer is broken off, and the broker sends its will."""
+        self.controller.close()
+        self.body.hold(True)
+        self.body.abandon()
+        for output in CONFIRMATIONS:
+            self.plc.set(output, False)
+
+    def power_on(self, link: FleetLink) -> None:
+        """After `power_off`: a new controller that knows no order and no node. Pose and load are kept."""
+        self.controller = Controller(self._config, self._hardware, link, wall_s=self._wall_s)
+        self.start()
 
     def set_load(self, pallet: str | None) -> None:
         """A person puts a pallet on it, or takes one off."""

@@ -141,6 +141,7 @@ class SimulatedForks:
         self, serial: str, navigation: Navigation, world: World, pick_s: float, drop_s: float
     ) -> None:
         self.loads: Sequence[Cargo] = ()
+        self.on_transfer: Callable[[str], object] = lambda _action_id: None  # told of each completed one
         self.table_rad = 0.0
         self.raised = False
         self._serial, self._navigation, self._world = serial, navigation, world
@@ -150,11 +151,13 @@ class SimulatedForks:
         if not self.loads:
             pallet = await self._world.pick(self._serial, self._pose(), self._pick_s, cargo.station_name)
             self.loads, self.raised = (cargo._replace(load_id=pallet or cargo.load_id),), True
+            self.on_transfer(cargo.action_id)
 
     async def drop(self, cargo: Cargo) -> None:
         if self.loads:
             await self._world.drop(self._serial, self._pose(), self._drop_s, cargo.station_name)
             self.loads, self.raised = (), False
+            self.on_transfer(cargo.action_id)
 
     async def lift(self, up: bool) -> None:
         await asyncio.sleep(LIFT_S)

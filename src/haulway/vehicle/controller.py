@@ -99,6 +99,7 @@ class Controller:
     def close(self) -> None:
         """Ends at once, as a power cut would."""
         self._closed = True
+        self.hardware.plc.unwatch(self.review)
         self.modes.close()
         self.hardware.power.disable()
         for job in self.jobs.open:

@@ -89,6 +89,10 @@ class Plc(ABC):
     def watch(self, changed: Callable[[], object]) -> None:
         self._watchers.append(changed)
 
+    def unwatch(self, changed: Callable[[], object]) -> None:
+        if changed in self._watchers:
+            self._watchers.remove(changed)
+
     def update(self, signals: Signals) -> None:
         if signals != self.signals:
             self.signals = signals
@@ -98,10 +102,10 @@ class Plc(ABC):
     async def until(self, condition: Callable[[Signals], bool]) -> None:
         """The caller's time-out bounds the wait."""
         changed = asyncio.Event()
-        self._watchers.append(changed.set)
+        self.watch(changed.set)
         try:
             while not (self.signals.linked and condition(self.signals)):
                 changed.clear()
                 await changed.wait()
         finally:
-            self._watchers.remove(changed.set)
+            self.unwatch(changed.set)

@@ -144,6 +144,7 @@ class Cargo(NamedTuple):
     depth_m: float | None = None
     side: str | None = None
     device: str | None = None
+    action_id: str = ""  # the same when a paused pick or drop is called again
 
 
 class LoadHandler(Protocol):

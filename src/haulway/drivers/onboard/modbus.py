@@ -3,12 +3,9 @@
 import asyncio
 from typing import Any
 
-from haulway.drivers.onboard.register_map import DEVICE, PlcConfig, read_map
+from haulway.drivers.onboard.register_map import DEVICE, PlcConfig, read_link, read_map
 from haulway.drivers.plc.modbus.client import ModbusWire
 from haulway.drivers.plc.scan import ScannedLink
-from haulway.errors import InputError
-from haulway.site.plc import Plc as LinkSettings
-from haulway.site.plc_addresses import parse_endpoint
 from haulway.vehicle.manual import Reading
 from haulway.vehicle.modes import HandleMode
 from haulway.vehicle.plc import Output, Plc, Signals
@@ -22,19 +19,7 @@ class ModbusPlc(Plc):
     def __init__(self, config: PlcConfig) -> None:
         super().__init__()
         signals, self._constants = read_map(config)
-        try:
-            endpoint = parse_endpoint(config.url)
-        except ValueError as error:
-            raise InputError(f"[plc] url: {error}") from None
-        if endpoint.protocol != "modbus":
-            raise InputError("[plc] url: the on-board PLC speaks Modbus TCP")
-        settings = LinkSettings(
-            name=DEVICE,
-            unit=config.unit,
-            scan_ms=config.scan_ms,
-            timeout_s=config.timeout_s,
-            max_gap_bytes=config.max_gap_bytes,
-        )
+        settings, endpoint = read_link(config)
         self._link = ScannedLink(settings, signals, ModbusWire(settings, signals, endpoint))
         self._link.watch(DEVICE, self._scanned)
         wired = {signal.name for signal in signals if signal.output}

@@ -10,8 +10,9 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from haulway.errors import InputError
+from haulway.site.plc import Plc as LinkSettings
 from haulway.site.plc import WireType
-from haulway.site.plc_addresses import READ_ONLY_AREAS, Kind, Signal, locate
+from haulway.site.plc_addresses import READ_ONLY_AREAS, Endpoint, Kind, Signal, locate, parse_endpoint
 from haulway.site.sections import Name, Section
 from haulway.vehicle.plc import Output
 
@@ -73,6 +74,24 @@ class PlcConfig(Section, frozen=True, kw_only=True):
     max_gap_bytes: Annotated[int, Meta(ge=0, le=250)] = 0
     inputs: dict[str, str | bool | int] = field(default_factory=dict)
     outputs: dict[str, str | bool] = field(default_factory=dict)  # false: not wired
+
+
+def read_link(config: PlcConfig) -> tuple[LinkSettings, Endpoint]:
+    """Raises InputError."""
+    try:
+        endpoint = parse_endpoint(config.url)
+    except ValueError as error:
+        raise InputError(f"[plc] url: {error}") from None
+    if endpoint.protocol != "modbus":
+        raise InputError("[plc] url: the on-board PLC speaks Modbus TCP")
+    settings = LinkSettings(
+        name=DEVICE,
+        unit=config.unit,
+        scan_ms=config.scan_ms,
+        timeout_s=config.timeout_s,
+        max_gap_bytes=config.max_gap_bytes,
+    )
+    return settings, endpoint
 
 
 def read_map(config: PlcConfig) -> tuple[list[Signal], dict[str, int]]:

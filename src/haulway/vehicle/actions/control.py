@@ -1,7 +1,7 @@
 """Actions that steer the controller itself: pause, cancel, requests, triggers and retries."""
 
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
@@ -9,6 +9,9 @@ from haulway.vda5050.model import ActionStatus, ErrorType
 from haulway.vehicle.actions.values import Id, Metres, Radians, Text
 from haulway.vehicle.jobs import STANDING, ActionError, ActionKind, Job, Outcome, Parameters, Scope
 from haulway.vehicle.ports import Pose
+
+if TYPE_CHECKING:
+    from haulway.vehicle.controller import Controller
 
 TRIGGERS = {"FLEET_CONTROL", "LOCAL"}
 
@@ -141,6 +144,10 @@ def init_position(job: Job) -> None:
         execution.cancelled = True  # a finished order cannot be extended from somewhere else
 
 
+def _is_idle_or_lost(vehicle: "Controller") -> bool:
+    return not vehicle.execution.active or vehicle.hardware.navigation.locate() is None
+
+
 def shut_down(job: Job) -> None:
     vehicle = job.vehicle
     if vehicle.execution.active or any(other.state for other in vehicle.jobs.open):
@@ -194,7 +201,7 @@ KINDS = (
         ON_NODES_TOO,
         any_mode=True,
         check=_check_position,
-        again=lambda vehicle: not vehicle.execution.active or vehicle.hardware.navigation.locate() is None,
+        again=_is_idle_or_lost,
     ),
     ActionKind(
         "waitForTrigger",

@@ -23,11 +23,10 @@ class Handling(Parameters, frozen=True):
     side: Text | None = None
     lhd: Text | None = None
 
-    def cargo(self) -> Cargo:
+    def cargo(self, action_id: str) -> Cargo:
         load_id, station = (None if name is None else str(name) for name in (self.load_id, self.station_name))
-        return Cargo(
-            load_id, self.load_type, station, self.station_type, self.height, self.depth, self.side, self.lhd
-        )
+        place = station, self.station_type, self.height, self.depth, self.side
+        return Cargo(load_id, self.load_type, *place, self.lhd, action_id)
 
 
 class Angle(Parameters, frozen=True):
@@ -51,11 +50,11 @@ async def pick(job: Job) -> None:
     if handler(job).loads and "begun" not in job.memo:
         raise ActionError("it already carries a load")
     job.memo["begun"] = True
-    await handler(job).pick(job.parameters.cargo())
+    await handler(job).pick(job.parameters.cargo(job.action.action_id))
 
 
 async def drop(job: Job) -> None:
-    loads, cargo = handler(job).loads, job.parameters.cargo()
+    loads, cargo = handler(job).loads, job.parameters.cargo(job.action.action_id)
     if loads is not None and not loads and "begun" not in job.memo:
         raise ActionError("it carries no load")
     if loads and cargo.load_id and loads[0].load_id not in (None, cargo.load_id):
