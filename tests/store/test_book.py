@@ -7,7 +7,7 @@ from haulway.errors import RefusedError
 from haulway.flow.ports import TaskQuery
 from haulway.flow.tasks import TaskStatus
 from haulway.journal import committed
-from haulway.store import batch, book
+from haulway.store import batch, book, sieve
 from tests.store.rig import leading, on_a_loop, task
 
 
@@ -82,3 +82,20 @@ async def test_pages_agree_with_a_plain_list_for_every_kind_of_query(database, m
         for cursor in ("", "x", "-1", "9" * 30, "²"):
             with pytest.raises(RefusedError, match="is not the `next`"):
                 await store.book.page(TaskQuery(after=cursor))
+
+
+@on_a_loop
+async def test_a_new_id_needs_no_query_and_a_stored_one_is_never_taken_for_new(database, monkeypatch):
+    monkeypatch.setattr(sieve, "IDS_PER_READ", 7)
+    ids = [f"{letter}{number}" for letter in "aBé货" for number in range(10)]
+    async with leading(database) as store:
+        for task_id in ids[1:]:
+            store.book.save(task(task_id, status=TaskStatus.DONE))
+    async with leading(database) as store:
+        assert list(await store.book.find(ids[1:2])) == ids[1:2]
+        await store.book.learn_ids()
+        store.book.save(task(ids[0], status=TaskStatus.DONE))
+        await committed(store.journal)
+        assert sorted(await store.book.find(ids)) == sorted(ids)
+        monkeypatch.setattr(book, "_find", None)
+        assert await store.book.find(["new"]) == {}

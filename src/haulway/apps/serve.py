@@ -127,7 +127,7 @@ class Server:
         """Sends webhooks and clears out history, until another server takes over."""
         chores = [courier.run for courier in self._couriers]
         sweeping = partial(self.store.keep_sweeping, self._site.history, self._wall_s, self._delivered_to)
-        running = [asyncio.create_task(chore()) for chore in (*chores, sweeping)]
+        running = [asyncio.create_task(chore()) for chore in (*chores, sweeping, self.store.book.learn_ids)]
         for task in running:
             task.add_done_callback(_log_failure)
         try:
@@ -238,7 +238,7 @@ class Server:
 
 def _log_failure(task: "asyncio.Task[None]") -> None:
     """A chore that fails does not take the plant down with it."""
-    if not task.cancelled():
+    if not task.cancelled() and task.exception():
         log.error("a background job has ended", exc_info=task.exception())
 
 

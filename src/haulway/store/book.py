@@ -1,5 +1,6 @@
 """The task book over SQL. Tasks are numbered as they come; the number orders pages and is their cursor."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -24,6 +25,7 @@ from haulway.flow.ports import TaskPage, TaskQuery
 from haulway.flow.tasks import Task, TaskStatus
 from haulway.store.database import Worker
 from haulway.store.journal import SqlJournal
+from haulway.store.sieve import Sieve
 from haulway.store.tables import SHELF_SIZE, tasks
 
 MAX_PAGE = 1000
@@ -50,6 +52,7 @@ class SqlTaskBook:
         self._reader = reader
         self._at_hand: dict[str, tuple[int, Task]] = {}  # open tasks, and ended ones until they are durable
         self._last_number = 0
+        self._sieve = Sieve()
 
     def read_back(self, connection: Connection) -> None:
         self._last_number = connection.scalar(select(func.max(tasks.c.number))) or 0
@@ -57,6 +60,11 @@ class SqlTaskBook:
         for number, data in sorted(rows):
             task = _decode(data)
             self._at_hand[task.id] = number, task
+
+    async def learn_ids(self) -> None:
+        """Makes `find` quicker for new ids from then on. Only the leader may: nobody else adds a task."""
+        with contextlib.suppress(RefusedError):
+            await self._sieve.fill(self._finder)
 
     def open_tasks(self) -> list[Task]:
         return [task for _, task in self._at_hand.values() if not task.ended]
@@ -66,6 +74,7 @@ class SqlTaskBook:
             number = known[0]
         else:
             number = self._last_number = self._last_number + 1
+            self._sieve.add(task.id)
         self._at_hand[task.id] = number, task
         self._journal.put_task(number, task)
         self.on_save(task)
@@ -74,7 +83,8 @@ class SqlTaskBook:
 
     async def find(self, task_ids: Sequence[str]) -> dict[str, Task]:
         found = self._from_hand(task_ids)
-        if missing := [task_id for task_id in task_ids if task_id not in found and "\0" not in task_id]:
+        perhaps = filter(self._sieve.may_hold, task_ids)
+        if missing := [task_id for task_id in perhaps if task_id not in found and "\0" not in task_id]:
             stored = await self._finder.read(partial(_find, missing))
             found |= {task.id: task for task in stored} | self._from_hand(missing)
         return found
