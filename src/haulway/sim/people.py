@@ -129,7 +129,7 @@ class People:
         shipment = self.under_way.get(plant.pallet_on(station) or "")
         if shipment and shipment.destination == station:
             self._receive(shipment)
-        if (queue := self._queues.get(station)) and plant.has_room(station):
+        if (queue := self._queues.get(station)) and plant.open_to_people(station):
             if queue[0].pallet in plant.where:
                 self._held_up.setdefault(queue[0].pallet, {})[station] = None
                 return

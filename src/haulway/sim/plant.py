@@ -9,6 +9,7 @@ Rules:
 """
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
@@ -58,6 +59,7 @@ class Plant:
         self._leaving: dict[str, Transfer] = {}
         self._arriving: dict[str, Transfer] = {}
         self._touched: set[str] = set()  # places that a person was the last to change
+        self._kept_clear: Counter[str] = Counter()
         if trace:
             trace.begin(self.started_s)
 
@@ -82,6 +84,21 @@ class Plant:
 
     def in_transfer(self, place: str) -> bool:
         return place in self._leaving or place in self._arriving
+
+    def keep_clear(self, station: str, wanted: bool) -> None:
+        """A fleet that cannot be turned back is bringing a pallet here, so people put none down."""
+        self._kept_clear[station] += 1 if wanted else -1
+        for freed in () if wanted else self.on_free:
+            freed(station)
+
+    def open_to_people(self, station: str) -> bool:
+        return self.has_room(station) and not self._kept_clear[station]
+
+    def obstacle(self, source: str, destination: str) -> Obstacle | None:
+        """What a fleet's server sees in the way of a transport, before it takes it on."""
+        if self.pallet_on(source) is None:
+            return Obstacle.NO_PALLET
+        return None if self.has_room(destination) else Obstacle.NO_ROOM
 
     def begin_transfer(
         self, source: str, destination: str, command_id: str | None = None

@@ -61,7 +61,8 @@ class DrivingTimes:
         return self._searches[fleet, loaded]
 
     def _rough_s(self, fleet: VendorFleet, source: str, destination: str) -> float:
-        if any(fleet.name not in self._site.stations[end].carriers for end in (source, destination)):
+        ends = self._site.stations[source], self._site.stations[destination]
+        if any(fleet.name not in end.carriers for end in ends) or len({end.map for end in ends} - {None}) > 1:
             return math.inf
         if source == destination:
             return 0.0

@@ -1,0 +1,1 @@
+"""SEER vehicles, over the Robokit TCP API."""

@@ -1,0 +1,250 @@
+"""The Robokit TCP API: its frames, its message numbers, and a client for one vehicle.
+
+A frame is a 16-byte header and a JSON body. A vehicle has a port for each thousand of the message numbers,
+and takes one connection on most of them. So requests to one port go one after another, and a status request
+never holds up a stop. A late or wrong reply resets its connection, and nothing is ever sent again from here.
+"""
+
+import asyncio
+import struct
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from enum import IntEnum
+from typing import TypeVar
+
+import msgspec
+
+from haulway.drivers.plc.scan import abandon
+from haulway.drivers.vendor.line import (
+    MAX_MESSAGE_BYTES,
+    Allowed,
+    Line,
+    NoAnswerError,
+    NotSentError,
+    decoded,
+    last_look,
+)
+from haulway.sim.clock import loop_speed
+
+HEADER = struct.Struct(">BBHIH6x")  # sync, version, sequence, length of the body, message number
+SYNC, VERSION = 0x5A, 1
+REPLY_OFFSET = 10000
+STATUS_PORT = 19204
+PORT_OFFSETS = {1: 0, 2: 1, 3: 2, 4: 3, 6: 6}  # from the status port, by the message number's thousand
+
+
+class Message(IntEnum):
+    POSE = 1004
+    SPEED = 1005
+    BLOCKED = 1006
+    BATTERY = 1007
+    EMERGENCY = 1012
+    NAVIGATION = 1020
+    JACK = 1027
+    ALARMS = 1050
+    TASKS = 1110
+    STOP_MOTION = 2000
+    MOTION = 2010
+    PAUSE = 3001
+    RESUME = 3002
+    CANCEL = 3003
+    GO_TO = 3051
+    CLEAR_ERRORS = 4009
+    SOFT_EMERGENCY = 6004
+
+
+class TaskStatus(IntEnum):
+    NONE = 0
+    WAITING = 1
+    RUNNING = 2
+    SUSPENDED = 3
+    COMPLETED = 4
+    FAILED = 5
+    CANCELLED = 6
+    OVERTIME = 7
+    NOT_FOUND = 404
+
+    @property
+    def ended(self) -> bool:
+        return self not in (self.WAITING, self.RUNNING, self.SUSPENDED)
+
+
+class JackState(IntEnum):
+    RISING = 0
+    RAISED = 1
+    SINKING = 2
+    LOWERED = 3
+    STOPPED = 4
+
+
+# Replies. A field without a default is one without which the reply proves nothing.
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    ret_code: int = 0
+    err_msg: str = ""
+
+
+class Pose(msgspec.Struct, frozen=True):
+    x: float
+    y: float
+    angle: float
+    current_station: str = ""
+
+
+class Speed(msgspec.Struct, frozen=True):
+    vx: float
+    vy: float
+    w: float
+    is_stop: bool | None = None
+
+    @property
+    def still(self) -> bool:
+        return self.is_stop is not False and all(abs(part) < 0.01 for part in (self.vx, self.vy, self.w))
+
+
+class Emergency(msgspec.Struct, frozen=True):
+    emergency: bool
+    driver_emc: bool = False
+    soft_emc: bool = False
+
+    @property
+    def active(self) -> bool:
+        return self.emergency or self.driver_emc or self.soft_emc
+
+
+class Navigation(msgspec.Struct, frozen=True):
+    task_status: TaskStatus
+    target_id: str = ""
+
+
+class Jack(msgspec.Struct, frozen=True):
+    jack_state: int | None = None
+    is_full: bool | None = msgspec.field(default=None, name="jack_isFull")
+
+
+class Alarms(msgspec.Struct, frozen=True):
+    fatals: list[object] = []
+    errors: list[object] = []
+    warnings: list[object] = []
+
+
+class TaskRow(msgspec.Struct, frozen=True):
+    task_id: str
+    status: TaskStatus
+
+
+class TaskList(msgspec.Struct, frozen=True):
+    task_status_list: list[TaskRow] = []
+
+
+class Tasks(msgspec.Struct, frozen=True):
+    task_status_package: TaskList
+
+    def status(self, task_id: str) -> TaskStatus:
+        rows = self.task_status_package.task_status_list
+        return next((row.status for row in rows if row.task_id == task_id), TaskStatus.NOT_FOUND)
+
+
+Shape = TypeVar("Shape")
+
+
+class SeerRefusalError(Exception):
+    """The vehicle has answered, and has not carried the request out."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__(f"replies {outcome.ret_code} {outcome.err_msg[:200]!r}")
+        self.code = outcome.ret_code
+
+
+def frame(sequence: int, number: int, body: bytes) -> bytes:
+    return HEADER.pack(SYNC, VERSION, sequence, len(body), number) + body
+
+
+async def read_frame(reader: asyncio.StreamReader) -> tuple[int, int, bytes]:
+    """Sequence, message number and body. Raises ValueError or EOFError."""
+    sync, _, sequence, length, number = HEADER.unpack(await reader.readexactly(HEADER.size))
+    if sync != SYNC:
+        raise ValueError("that is no Robokit frame")
+    if length > MAX_MESSAGE_BYTES:
+        raise ValueError(f"{length} bytes are more than the limit of {MAX_MESSAGE_BYTES}")
+    return sequence, number, await reader.readexactly(length)
+
+
+class SeerLine:
+    """`status_port` is the lowest of the vehicle's ports. `timeout_s` is on the wall's clock."""
+
+    def __init__(self, host: str, status_port: int = STATUS_PORT, timeout_s: float = 2) -> None:
+        self._host, self._status_port, self._timeout_s = host, status_port, timeout_s
+        self._streams: dict[int, tuple[asyncio.StreamReader, asyncio.StreamWriter]] = {}
+        self._turns: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._sequence = 0
+
+    def watch(self, changed: Callable[[], object]) -> bool:
+        return False
+
+    async def ask(self, topic: int, body: bytes, allowed: Allowed | None = None) -> bytes:
+        port = self._status_port + PORT_OFFSETS[topic // 1000]
+        async with self._turns[port]:
+            reader, writer = await self._connected(port)
+            last_look(allowed)
+            sequence = self._sequence = self._sequence % 0xFFFF + 1
+            try:
+                async with asyncio.timeout(self._timeout_s * loop_speed()):
+                    writer.write(frame(sequence, topic, body))
+                    echoed, number, reply = await read_frame(reader)
+                if (echoed, number) != (sequence, topic + REPLY_OFFSET):
+                    raise ValueError(f"message {number} is no reply to {topic}")
+            except BaseException as error:  # also when cancelled: the next request must not get this reply
+                self._drop(port)
+                if isinstance(error, OSError | EOFError | ValueError):
+                    raise NoAnswerError(f"does not answer ({str(error) or 'timed out'})") from error
+                raise
+            return reply
+
+    async def _connected(self, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        if (known := self._streams.get(port)) and not (known[0].at_eof() or known[1].is_closing()):
+            return known
+        self._drop(port)
+        try:
+            async with asyncio.timeout(self._timeout_s * loop_speed()):
+                self._streams[port] = await asyncio.open_connection(self._host, port)
+        except OSError as error:
+            raise NotSentError(f"cannot be reached at {self._host}:{port}") from error
+        return self._streams[port]
+
+    def _drop(self, port: int) -> None:
+        if streams := self._streams.pop(port, None):
+            abandon(streams[1].transport)
+
+    def close(self) -> None:
+        for port in list(self._streams):
+            self._drop(port)
+
+
+class SeerClient:
+    """Its calls raise `SeerRefusalError`, `NotSentError`, or `NoAnswerError` if the outcome is unknown."""
+
+    def __init__(self, line: Line[int]) -> None:
+        self.line = line
+
+    async def read(self, number: int, shape: type[Shape], body: Mapping[str, object] | None = None) -> Shape:
+        return decoded(await self._ask(number, body, None), shape)
+
+    async def command(
+        self, number: int, body: Mapping[str, object] | None = None, allowed: Allowed | None = None
+    ) -> None:
+        await self._ask(number, body, allowed)
+
+    async def stop(self) -> None:
+        """Ends navigation and open-loop motion. Each is tried whatever becomes of the other."""
+        stops = (self.command(Message.CANCEL), self.command(Message.STOP_MOTION))
+        for failure in await asyncio.gather(*stops, return_exceptions=True):
+            if failure:
+                raise failure
+
+    async def _ask(self, number: int, body: Mapping[str, object] | None, allowed: Allowed | None) -> bytes:
+        reply = await self.line.ask(number, msgspec.json.encode(body) if body else b"", allowed) or b"{}"
+        if (outcome := decoded(reply, Outcome)).ret_code:
+            raise SeerRefusalError(outcome)
+        return reply
