@@ -80,7 +80,7 @@ async def _supply(site: Site, server: Server, plant: SimulatedPlant) -> None:
 
     def follow(task: Task) -> None:
         before = bound_for.pop(task.id, None)
-        if task.status is TaskStatus.CANCELLED and task.location in site.stations:
+        if task.status is TaskStatus.CANCELLED and task.location and task.location in site.stations:
             people.redirect(task.pallet, task.location)  # somebody clears it away from where it was set down
         elif task.status is TaskStatus.CANCELLED:
             people.withdraw(task.pallet)

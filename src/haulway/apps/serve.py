@@ -125,9 +125,12 @@ class Server:
 
     async def work(self) -> None:
         """Sends webhooks and clears out history, until another server takes over."""
-        chores = [courier.run for courier in self._couriers]
-        sweeping = partial(self.store.keep_sweeping, self._site.history, self._wall_s, self._delivered_to)
-        running = [asyncio.create_task(chore()) for chore in (*chores, sweeping, self.store.book.learn_ids)]
+        chores = [
+            *(courier.run() for courier in self._couriers),
+            self.store.keep_sweeping(self._site.history, self._wall_s, self._delivered_to),
+            self.store.book.learn_ids(),
+        ]
+        running = list(map(asyncio.create_task, chores))
         for task in running:
             task.add_done_callback(_log_failure)
         try:
@@ -166,7 +169,10 @@ class Server:
 
     def _simulate_marked_devices(self, stack: contextlib.AsyncExitStack) -> SimulatedPlant | None:
         site, book = self._site, self.store.book
-        if not any(device.simulated for device in (*site.vehicles.values(), *plc_devices(site))):
+        marks = [one.simulated for one in site.vehicles.values()] + [
+            one.simulated for one in plc_devices(site)
+        ]
+        if not any(marks):
             return None
         plant = SimulatedPlant(
             site,

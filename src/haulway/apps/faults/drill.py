@@ -24,7 +24,7 @@ from haulway.journal import Event
 from haulway.site.model import Site
 from haulway.site.task_list import ListedTask
 
-MEAN_GAPS_S = 8, 20, 50
+MEAN_GAPS_S = 8.0, 20.0, 50.0
 WEIGHTS = 1, 1, 1, 4, 16
 CALM_AT = 0.8  # the share of pallets after which no fault begins
 MAX_FAULTS_PER_TASK = 12  # or a mix in which nothing can move would never end

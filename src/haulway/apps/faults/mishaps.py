@@ -94,7 +94,7 @@ class Mishaps:
     async def _disturb(self, trouble: Trouble) -> None:
         vehicles, troubles = self._plant.floor.vehicles, self._radio.troubles
         one = self._choose(vehicles)
-        who, serials = self._dice.choice([(one, [one]), ("every vehicle", list(vehicles))])
+        who, serials = (one, [one]) if self._dice.random() < 0.5 else ("every vehicle", [*vehicles])
         words, ways = self._dice.choice([("hears", [True]), ("sends", [False]), ("exchanges", [True, False])])
         keys = [(serial, way, trouble) for serial in serials if serial for way in ways]
         await self._for_a_while(

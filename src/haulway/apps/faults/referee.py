@@ -8,6 +8,8 @@
 | a device moves without orders  | never: in a simulation, only this server gives any           |
 """
 
+from functools import partial
+
 from haulway.apps.plant import SimulatedPlant
 from haulway.journal import Event
 from haulway.safety.reasons import Reason
@@ -29,6 +31,8 @@ class Referee:
         self._stopped: dict[str, list[str]] = {}  # by the name of the hold
         self._checks.on_violation.append(lambda violation: self.violations.append(str(violation)))
         plant.plant.on_move.append(self._pallet_moved)
+        for serial, vehicle in plant.floor.vehicles.items():
+            vehicle.forks.on_transfer = partial(self._checks.carries_out, serial)
 
     def violate(self, what: str) -> None:
         if len(self.violations) < MAX_VIOLATIONS:
