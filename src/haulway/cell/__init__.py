@@ -1,1 +1,1 @@
-"""The devices of a work cell, each behind the safety gate."""
+"""Work cells: arms, motors, cameras and the other devices at which pallets start and end, behind the gate."""
