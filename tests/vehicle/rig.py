@@ -109,6 +109,13 @@ class Rig:
         await self.wait(0.001)
         return self
 
+    def mount(self, assembly):
+        """Starts a vehicle that was put together from a config, in place of the rig's own."""
+        self.vehicle, self.drive = assembly.controller, assembly.drive
+        self.hardware = self.vehicle.hardware
+        self.navigation = self.hardware.navigation
+        assembly.start(keyboard=False)
+
     def _received(self, topic, payload):
         kind = topic.rpartition("/")[2]
         schemas.check_if_new(self.version, kind, payload)

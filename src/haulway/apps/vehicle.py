@@ -10,13 +10,14 @@ import math
 import signal
 import sys
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, chdir, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
 import structlog
 from msgspec import Meta, field
 
+from haulway.drivers.mqtt.address import parse_broker_url
 from haulway.drivers.mqtt.network import NetworkLink
 from haulway.drivers.onboard.logs import Reports
 from haulway.drivers.onboard.plugins import Mount, build_part, installed_actions
@@ -95,7 +96,8 @@ class Assembly:
         self._mount = Mount(config, config.hardware.options)
         self._plc_handle: Handle | None = None
         plc = self._mount.plc = self._part("plc", self._usual_plc)
-        wheels = self._mount.wheels = DriveGate(self._part("drive", self._usual_drive), plc, config.motion)
+        self.drive = self._part("drive", self._usual_drive)
+        wheels = self._mount.wheels = DriveGate(self.drive, plc, config.motion)
         parts.callback(wheels.close)
         navigation = self._part("navigation", lambda: PathFollower(config.motion, wheels))
         simulated, world = isinstance(plc, SimulatedPlc), config.simulation
@@ -193,13 +195,22 @@ def _map_store(maps: Maps, folder: Path) -> MapStore:
 
 
 async def run_vehicle(
-    config: VehicleFile, path: Path | None, *, simulate: bool, keyboard: bool = False
+    config: VehicleFile,
+    path: Path | None,
+    *,
+    simulate: bool,
+    keyboard: bool = False,
+    broker: str | None = None,
 ) -> None:
-    loop = asyncio.get_running_loop()
-    link = NetworkLink(config.broker, f"{config.manufacturer}/{config.serial}")
+    """`broker` replaces the config's, and its paths are relative to the working folder."""
+    loop, folder = asyncio.get_running_loop(), path.parent if path else Path()
+    address = None if broker is None else parse_broker_url(broker)
     async with AsyncExitStack() as parts:
         try:
-            assembly = Assembly(config, path.parent if path else Path(), simulate, link, parts)
+            with chdir(folder) if path else nullcontext():
+                address = address or parse_broker_url(config.broker)
+            link = NetworkLink(address, f"{config.manufacturer}/{config.serial}")
+            assembly = Assembly(config, folder, simulate, link, parts)
             assembly.start(keyboard)
         except InputError as error:
             raise InputError(f"{path}: {error}" if path else str(error)) from None

@@ -23,6 +23,7 @@ LEVELS = {
 NOT_LOCALIZED = Error(
     ErrorType.LOCALIZATION_ERROR, ErrorLevel.FATAL, "it does not know where it is", [], "Send initPosition."
 )
+BUILT_IN_VERSION = "built-in"
 ALL_CLEAR = vda.SafetyState(EStop.NONE, False)
 INFORMATION = {
     state: [vda.Information("general", "INFO", None, [Reference("STATE", state.value)])] for state in State
@@ -153,12 +154,18 @@ class Reporter:
             paused=vehicle.paused,
             new_base_request=execution.released <= 1 and len(steps) > execution.released,
             information=INFORMATION[vehicle.chart.leaf],
-            maps=self._maps() if hardware.maps else None,
+            maps=self._maps(pose),
         )
 
-    def _maps(self) -> list[vda.MapState]:
-        stored = self._vehicle.hardware.maps.stored() if self._vehicle.hardware.maps else {}
-        return [vda.MapState(*key, "ENABLED" if enabled else "DISABLED") for key, enabled in stored.items()]
+    def _maps(self, pose: Pose | None) -> list[vda.MapState]:
+        """Also the map that its localization came with: a fleet control may send no order for one not listed."""
+        own = [vda.MapState(pose.map_id, BUILT_IN_VERSION, "ENABLED")] if pose else []
+        if self._vehicle.hardware.maps is None:
+            return own
+        stored = self._vehicle.hardware.maps.stored()
+        if pose and any(enabled and map_id == pose.map_id for (map_id, _), enabled in stored.items()):
+            own = []
+        return own + [vda.MapState(*key, "ENABLED" if on else "DISABLED") for key, on in stored.items()]
 
     def _errors(self, pose: Pose | None, mode: vda.OperatingMode) -> list[Error]:
         modes = self._vehicle.modes

@@ -44,9 +44,9 @@ def vehicle(
     from haulway.site.site_file import read_settings
 
     settings = read_settings(config, VehicleFile) if config else VehicleFile()
-    given = {"broker": broker, "manufacturer": manufacturer, "serial": serial, "vda": vda}
+    given = {"manufacturer": manufacturer, "serial": serial, "vda": vda}
     settings = replace(settings, **{key: value for key, value in given.items() if value is not None})
-    asyncio.run(run_vehicle(settings, config, simulate=simulate, keyboard=keyboard))
+    asyncio.run(run_vehicle(settings, config, simulate=simulate, keyboard=keyboard, broker=broker))
 
 
 def register(app: App) -> None:
