@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from haulway.sim.agv_parts import READY
 from haulway.vehicle.modes import HandleMode
 from haulway.vehicle.plc import Output, Signals
+from haulway.vehicle.plc_parts import PlcLift
 from haulway.vehicle.ports import STILL, Pose
 from tests.vehicle.rig import V3, V20, V21, Rig, WheeledRig, action, each_body, order, virtual, wheeled
 
@@ -278,3 +279,21 @@ async def test_shutdown_brakes_before_it_says_offline():
     assert r.visited[-2:] == ["Shutting_Down", "Standby"] and not r.drive.enabled
     assert (r.state["driving"], r.status(r.pick)) == (False, "FAILED")
     assert r.sent["connection"][-1]["connectionState"] == "OFFLINE"
+
+
+@virtual
+async def test_it_does_not_drive_on_after_a_lift_that_stuck_half_way():
+    r = WheeledRig(timeouts_s={"pick": 5})
+    r.hardware.load_handler = PlcLift(r.plc)
+    await r.start()
+    pick = action("pick")
+    await r.send(order([0, 4], actions={0: [pick]}))
+    r.plc.change(lifted_down=False)
+    assert await r.outcome(pick) == "FAILED"
+    await r.leave_fault()
+    assert await stands(r) and r.is_at(0) and "loads" not in r.state
+    assert r.errors == ["actionFailed", "shelfFault"] and not r.plc.outputs[Output.LIFT_UP]
+    r.plc.change(lifted_down=True)
+    await r.leave_fault()
+    await r.finish()
+    assert r.is_at(4)

@@ -193,6 +193,9 @@ class Controller:
             execution.forget_last_node(None if self._control is State.SERVICE else navigation.locate())
         self.working = automatic and not (self.paused or self._recovering)
         jobs.advance(self.working, navigation.driving)
+        if self.working and self._would_leave_with_lift_adrift():
+            self.modes.fail(Fault.SHELF, "the lift is neither up nor down")
+            return
         if self.working and execution.advance():
             self._again = True
             return
@@ -231,6 +234,13 @@ class Controller:
         if self.charge_wanted:
             return State.CHARGING
         return State.DOCKED if State.ACT in self.chart.active else State.MOVING
+
+    def _would_leave_with_lift_adrift(self) -> bool:
+        """After a pick or drop that was broken off, it would drag the load or hit the next one."""
+        handler = self.hardware.load_handler
+        if handler is None or handler.loads is not None or self._navigation.driving:
+            return False
+        return self.execution.wants_to_drive and not self.execution.is_at_next_node()
 
     def _may_drive(self) -> bool:
         if not self.modes.motors_ready or self.hardware.plc.signals.charging:

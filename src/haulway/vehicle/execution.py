@@ -205,6 +205,9 @@ class Execution:
         if pose is None or not _near(pose, self._last_node_at, self._motion.start_m):
             self.set_last_node("", None)
 
+    def is_at_next_node(self) -> bool:
+        return self._is_reached(self.steps[0])
+
     def _is_reached(self, step: Step) -> bool:
         """A node where the vehicle stands is passed without moving, so it stays docked and on its charger."""
         pose, stretch = self._navigation.locate(), step.stretch

@@ -152,7 +152,7 @@ class LoadHandler(Protocol):
 
     @property
     def loads(self) -> Sequence[Cargo] | None:
-        """What it carries. None while that cannot be told, as when the lift stopped half way."""
+        """What it carries. None if that cannot be told, as with the lift half way: it then drives no order."""
 
     async def pick(self, cargo: Cargo) -> None: ...
 

@@ -209,20 +209,3 @@ class Statechart:
                 self._entries[state]()
         self.fired += 1
         self._entered(event, leaf)
-
-
-def mermaid() -> str:
-    """The diagram in the docs."""
-
-    def draw(states: tuple[State, ...], indent: str) -> list[str]:
-        lines = [f"{indent}[*] --> {states[0]}"]
-        for state in states:
-            if state in CHILDREN:
-                lines += [f"{indent}state {state} {{", *draw(CHILDREN[state], indent + "  "), f"{indent}}}"]
-        return lines + [
-            f"{indent}{source} --> {target}: {event}{' (H*)' if event in RESUMES else ''}"
-            for (source, event), target in TRANSITIONS.items()
-            if source in states
-        ]
-
-    return "\n".join(["stateDiagram-v2", *draw(tuple(s for s in State if s not in _PARENT), "  ")])
