@@ -4,7 +4,7 @@ import msgspec
 
 
 class VehicleView(msgspec.Struct, frozen=True, kw_only=True, gc=False):
-    name: str
+    serial: str
     fleet: str
     online: bool  # if not, all that it reported is as it last was
     available: bool  # it can work now

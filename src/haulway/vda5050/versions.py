@@ -154,6 +154,7 @@ class Dialect:
     handling_parameters: Mapping[str, str] = field(default_factory=dict)  # defaults for pick and drop
     flat_parameters: bool = False  # it rejects an action parameter whose value is an object
     repeats_stitched_actions: bool = False  # so an update's first node must go out without its actions
+    misreads_orientation: bool = False  # as a heading on the map, so an edge must go out without one
 
 
 STANDARD = Dialect()
@@ -166,5 +167,6 @@ DIALECTS = {
         handling_parameters={"stationType": "floor", "loadType": "EPAL"},
         flat_parameters=True,
         repeats_stitched_actions=True,
+        misreads_orientation=True,
     ),
 }

@@ -24,7 +24,7 @@ def register(app: App) -> None:
 
 def list_vehicles(*, remote: Remote = LOCAL) -> None:
     """List the vehicles, with where they are and what they wait for."""
-    columns = "name", "doing", "node", "goal", "pallet", "battery_percent", "waiting_for"
+    columns = "serial", "doing", "node", "goal", "pallet", "battery_percent", "waiting_for"
     remote.list(remote.get("vehicles"), *columns)
 
 

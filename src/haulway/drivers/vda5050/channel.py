@@ -72,6 +72,7 @@ class Channel:
         self._wall_s = wall_s
         self._questions: deque[str] = deque(maxlen=4)  # stateRequests sent since the last good state
         self._doubts = 0
+        self._factsheet_asked = False
 
     def new_id(self) -> str:
         """Digits only, as some vehicles need, and from the clock, so that a new database repeats none."""
@@ -106,6 +107,10 @@ class Channel:
         self.state = self.seen = state
         self.alive, self.heard_s, self._doubts = True, self._loop.time(), 0
         self._questions.clear()
+        # It should be retained, but a broker that has restarted has lost it.
+        if not (self.factsheet.serial_number or self._factsheet_asked):
+            self._factsheet_asked = True
+            self.send_instant("factsheetRequest")
         return state
 
     def _follows(self, last: State, state: State) -> bool:

@@ -40,7 +40,7 @@ def view_of(vehicle: Vehicle, now_s: float) -> VehicleView:
     base = [step.node for step in route.steps[:released] if step.edge]
     why = held_up_by(vehicle)
     return VehicleView(
-        name=vehicle.serial,
+        serial=vehicle.serial,
         fleet=vehicle.wording.fleet.name,
         online=channel.alive,
         available=not vehicle.why,

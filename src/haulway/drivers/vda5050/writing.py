@@ -40,6 +40,8 @@ class OrderWriter:
             order = None  # it has ended; a new one also clears the vehicle's list of actions
         if order and order.handles:
             return
+        if order and len(order.route) == 1:
+            order.step = route.passed  # work that was called off is passed without the vehicle
         sent = order.last_step - route.passed if order else 0
         steps = route.steps[sent:]
         drivable = next((index for index, step in enumerate(steps) if step.edge is None), len(steps))
@@ -108,6 +110,7 @@ class OrderWriter:
         """The nodes and edges of as many steps as fit one message, and the heading at the end of their base."""
         wording, limits, new_id = self._wording, self._steering.limits, self._steering.channel.new_id
         roads, fleet = wording.site.roadmap, wording.fleet.name
+        misreads = self._steering.channel.codec.dialect.misreads_orientation
         nodes, edges = [first], []
         heading = base_heading = start_heading
         for count, step in enumerate(steps, 1):
@@ -116,7 +119,7 @@ class OrderWriter:
             theta = heading if count == base and limits.takes("theta") else None
             node = wording.node(step.node, first.sequence_id + 2 * count, count <= base, theta)
             edge = wording.edge(step.edge, reverse, nodes[-1], node)
-            if edge.orientation == 0 and not limits.takes("orientation"):
+            if misreads or (edge.orientation == 0 and not limits.takes("orientation")):
                 edge.orientation = None
             wording.add_required_actions(new_id, step.edge, edge, node)
             nodes.append(node)
