@@ -44,7 +44,9 @@ class Moves:
         self.either_end = bool(np.isnan(self.theta).all()) and all(
             edge.uses[name].orientation is None for edge in edges
         )
+        self.edges: list[Edge] = []  # by move
         table = np.array(self._rows(roadmap, edges), dtype=float).reshape(-1, 13).T
+        self.plain = np.array([edge.uses[name].curve is None for edge in self.edges], dtype=bool)  # no curve
         self.start, self.end, self.rotation_in, self.rotation_out = table[:4].astype(np.intp)
         self.admits = {False: table[4] > 0, True: table[5] > 0}  # by load state
         turn_rad_s, speed, length, self.heading_in, self.heading_out, course_in, course_out = table[6:]
@@ -120,11 +122,13 @@ class Moves:
                 )  # most edges, and much faster than a path
                 for offset in use.offsets[:ways]:
                     rows.append((*common, length, course + offset, course + offset, course, course))
+                    self.edges.append(edge)
                 continue
             path = roadmap.path(edge, name)
             courses = path.directions or [math.nan]
             headings = roadmap.headings(edge, name)[:ways]
             for first, last in headings or _headings_around(roadmap, edge, name):
+                self.edges.append(edge)
                 rows.append(
                     (
                         *common[:-1],

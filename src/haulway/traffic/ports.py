@@ -22,6 +22,7 @@ class Goal:
     urge: Urge = Urge.GO
     dwell_s: float = 0.0
     loaded_after: bool | None = None  # None if the work leaves the load as it is
+    due_s: float = 0.0  # when it is expected to become GO, on the loop's clock
 
 
 class Step(NamedTuple):

@@ -1,0 +1,259 @@
+"""Decides whose plan to revise, how hard to try, and when to try again.
+
+Work comes first. A goal that a plain search cannot plan gets, in turn: more time for those whom it pushes,
+their eviction ahead of it, and the solver for tight spots. Once planned it stays planned, since a revision is
+kept only if it lowers the total cost, in which old goals weigh more. What is left of a budget then goes to
+the vehicles that lose most time.
+
+It is a generator that pauses between revisions, so that the loop is never held for long.
+"""
+
+import math
+import random
+from collections.abc import Generator, Iterator
+
+import numpy as np
+import structlog
+
+from haulway.traffic.arrays import AFTER, ENDS
+from haulway.traffic.costs import Costs
+from haulway.traffic.graph import Graph
+from haulway.traffic.plans import Plans, row_of
+from haulway.traffic.revision import Revision
+from haulway.traffic.search import FAR_S
+from haulway.traffic.untangle import Move, Tangle
+from haulway.traffic.wishes import Rank, Wish
+
+log = structlog.get_logger()
+
+MIN_GAIN_S = 0.05
+MIN_LOSS_S = 1.5  # a vehicle that loses less is left alone
+RETIME_S = 0.2
+FIRST_PAUSE_S, LONGEST_PAUSE_S = 1.0, 32.0
+CLEARING_S = (4.0, 15.0)
+TANGLE_BUDGET, LARGEST_TANGLE_BUDGET = 10_000, 640_000
+EFFORT_PER_S = 10_000  # labels that improvement may expand, for each second that passes
+MAX_RIVALS = 3
+
+
+class Planner:
+    def __init__(self, graph: Graph, plans: Plans, costs: Costs) -> None:
+        self.graph, self.plans, self.costs = graph, plans, costs
+        self.revision = Revision(graph, plans, costs)
+        self.wishes = self.revision.wishes
+        self.fresh: dict[int, None] = {}  # whose wish or place has changed
+        self.stuck: dict[int, str] = {}  # whose next goal has no plan, and why
+        self.now_s = 0.0
+        self.faults = 0
+        count = len(self.wishes)
+        self._due_s = np.full(count, math.inf)
+        self._pause_s = [FIRST_PAUSE_S] * count
+        self._failures = [0] * count
+        self._random = random.Random(0)
+        self._retimed_s = self._funded_s = -math.inf
+        self._effort = 0.0
+        self._upsets = 0
+
+    def want(self, who: int, wish: Wish, now_s: float) -> None:
+        if wish != self.wishes[who]:
+            self.revision.set_wish(who, wish, now_s)
+            self._upsets += wish.rank is Rank.FIXED
+            self._refresh(who)
+
+    def upset(self, vehicles: list[int]) -> None:
+        """Their plans were cut short, or the roadmap has changed."""
+        self._retimed_s, self._upsets = -math.inf, self._upsets + 1
+        for who in (*vehicles, *self.stuck):
+            self._refresh(who)
+
+    def retry_s(self) -> float:
+        """When to run again if nothing else happens."""
+        urgent = [who for who in np.flatnonzero(self._due_s < math.inf).tolist() if self._urgent(who)]
+        return float(self._due_s[urgent].min(initial=math.inf))
+
+    def run(self) -> Iterator[None]:
+        """The caller keeps `now_s` up to date."""
+        yield from self._serve_fresh()
+        waited_s, self._funded_s = min(self.now_s - self._funded_s, 2.0), self.now_s
+        self._effort = min(self._effort + waited_s * EFFORT_PER_S, 2 * EFFORT_PER_S)
+        due = np.flatnonzero(self._due_s <= self.now_s)
+        for who in due[np.argsort(self._due_s[due], kind="stable")].tolist():
+            if self._due_s[who] > self.now_s:
+                continue
+            if who in self.stuck:
+                self._refresh(who, keep_pause=True)
+            elif self._effort > 0:
+                spent = self.revision.spent
+                self._improve(who)
+                self._effort -= self.revision.spent - spent
+                yield
+            yield from self._serve_fresh()
+
+    def _urgent(self, who: int) -> bool:
+        wish = self.wishes[who]
+        return who in self.stuck or (wish.rank is Rank.DUE and not wish.works and not self._arrives(who))
+
+    def _refresh(self, who: int, keep_pause: bool = False) -> None:
+        self._due_s[who] = math.inf
+        if not keep_pause:
+            self._pause_s[who] = FIRST_PAUSE_S
+        if self.wishes[who].rank is Rank.FIXED:
+            self.fresh.pop(who, None)
+            self.stuck.pop(who, None)
+        else:
+            self.fresh[who] = None
+
+    def _back_off(self, who: int) -> None:
+        self._due_s[who] = self.now_s + self._pause_s[who]
+        self._pause_s[who] = min(2 * self._pause_s[who], LONGEST_PAUSE_S)
+
+    def _begin(self, clearing_s: float = CLEARING_S[0], haste: float = 0.0) -> Revision:
+        if self.now_s >= self._retimed_s + RETIME_S:
+            if looped := self.plans.retime(self.now_s):
+                self.faults += 1
+                log.error("the order of passage had a cycle; planning anew", vehicles=looped)
+                self.upset(self.plans.cut(looped))
+                self.plans.retime(self.now_s)
+            self._retimed_s = self.now_s
+        self.revision.begin(self.now_s, clearing_s, haste)
+        return self.revision
+
+    def _settle(self, planned: bool, least_gain_s: float = MIN_GAIN_S) -> bool:
+        if planned and self.revision.gain_s() > least_gain_s:
+            self.revision.commit()
+            return True
+        self.revision.roll_back()
+        return False
+
+    # New wishes
+
+    def _serve_fresh(self) -> Iterator[None]:
+        while self.fresh:
+            who = next(iter(self.fresh))
+            made = self.costs.made
+            self.revision.prepare(who)
+            if self.costs.made > made:
+                yield
+                continue
+            del self.fresh[who]
+            self.plans.changed[who] = None
+            wish = self.wishes[who]
+            for _ in self._serve(who):
+                yield
+                if self.wishes[who] is not wish or who in self.fresh:
+                    break
+            yield
+
+    def _serve(self, who: int) -> Iterator[None]:
+        revision, wish = self._begin(), self.wishes[who]
+        why = self._hopeless(who)
+        # A vehicle that waits for a closed lane to open keeps off the lanes meanwhile.
+        self._settle(revision.plan(who, 0 if why else len(wish.works)))
+        if revision.progress(who)[1]:
+            self.upset(self.plans.cut([who]))
+            return
+        if self._lacks_work(who) and not why:
+            haste = 0.3 * (1 + self._failures[who] % 4) if revision.gave_up else 0.0
+            for clearing_s in CLEARING_S:
+                yield
+                if self._settle(self._begin(clearing_s, haste).plan(who, 1, forced=True)):
+                    break
+            else:
+                yield
+                revision = self._begin(haste=haste)
+                if not self._settle(revision.evict(who) and revision.plan(who, 1, forced=True)):
+                    why = yield from self._untangle(who)
+        if self._lacks_work(who):
+            if why and not self._settle(self._begin().plan(who, 0)):
+                yield
+            self.stuck[who] = why or "cannot get past the other vehicles to"
+            self._failures[who] += 1
+            self._back_off(who)
+        else:
+            self.stuck.pop(who, None)
+            self._failures[who], self._due_s[who] = 0, self.now_s
+
+    def _lacks_work(self, who: int) -> bool:
+        return bool(self.wishes[who].works) and not self.revision.progress(who)[0]
+
+    def _hopeless(self, who: int) -> str:
+        shape, works = int(self.plans.table[who, self.plans.base_row(who), AFTER]), self.wishes[who].works
+        if not works or self.revision.progress(who)[0]:
+            return ""
+        row = self.costs.to_goal(self.revision.parts[who], bool(shape & 1), works[0].nodes)
+        return "has no way to" if self.costs.tables[row, self.graph.lanes.like[shape >> 1]] >= FAR_S else ""
+
+    def _untangle(self, who: int) -> Generator[None, None, str]:
+        """Appends to the plans what takes it to its first goal, or to its place of rest. Returns why not."""
+        yield
+        wish, part, plans, upsets = self.wishes[who], self.revision.parts[who], self.plans, self._upsets
+        resting = {
+            each: int(plans.table.item(each, plans.last_row(each), AFTER)) for each in range(len(self.wishes))
+        }
+        fixed = {each for each in resting if self.wishes[each].rank is Rank.FIXED}
+        tangle, work = Tangle(self.graph, resting, fixed), next(iter(wish.works), None)
+        loaded, loads = bool(resting[who] & 1), bool(work and work.loaded_after)
+        yield
+        barred = self.graph.touching(list(tangle.walls))
+        final = self.costs.goal_costs(part, work.nodes if work else wish.nodes)
+        final[barred[2 * part.first + (loaded or loads) : 2 * part.stances.stop : 2]] = math.inf
+        to_go_s = self.costs.spread(part, loaded, final, barred)
+        budget = min(TANGLE_BUDGET * 4 ** min(self._failures[who], 5), LARGEST_TANGLE_BUDGET)
+        solving = tangle.solve(who, part, to_go_s, loads, budget)
+        moves = yield from solving
+        self.revision.spent += 20 * tangle.spent
+        if moves is None or upsets != self._upsets:
+            return "" if tangle.spent else "is cut off by a stopped vehicle from"
+        self._begin()
+        self._settle(self._append(who, moves), MIN_GAIN_S)
+        return ""
+
+    def _append(self, who: int, moves: list[Move]) -> bool:
+        plans, lanes = self.plans, self.graph.lanes
+        rows: dict[int, list[list[float]]] = {}
+        free_s: dict[int, float] = {}
+
+        def add(mover: int, shape: int, after: int, takes_s: float, goal: int = 0) -> None:
+            own, spots = rows.setdefault(mover, []), self.graph.spots_of(shape)
+            begins_s = max(self.now_s, (own[-1] if own else plans.rows(mover)[-1])[ENDS])
+            begins_s = max([begins_s, *(free_s.get(spot) or plans.free_s(spot) for spot in spots)])
+            own.append(row_of(shape, after, takes_s, begins_s, goal))
+            free_s.update(dict.fromkeys(spots, begins_s + takes_s))
+
+        for mover, shape in moves:
+            add(mover, shape, 2 * lanes.target.item(shape >> 1) + (shape & 1), lanes.takes_s.item(shape >> 1))
+        for work in self.wishes[who].works[:1]:
+            before = int((rows[who][-1] if who in rows else plans.rows(who)[-1])[AFTER])
+            after = before if work.loaded_after is None else before & ~1 | work.loaded_after
+            add(who, before | after, after, work.dwell_s, work.number)
+        if any(plans.last_row(mover) + len(own) >= plans.table.shape[1] for mover, own in rows.items()):
+            return False
+        for mover, own in rows.items():
+            self.revision.append(mover, np.array(own, dtype=float))
+            self._due_s[mover], self._pause_s[mover] = self.now_s, FIRST_PAUSE_S
+        return True
+
+    # Improvement
+
+    def _arrives(self, who: int) -> bool:
+        node = self.graph.lanes.node[int(self.plans.table[who, self.plans.last_row(who), AFTER]) >> 1]
+        return bool(node < len(self.graph.nodes) and self.graph.nodes[node] in self.wishes[who].nodes)
+
+    def _improve(self, who: int) -> None:
+        revision, wish = self._begin(), self.wishes[who]
+        self._back_off(who)
+        if revision.loss_s(who) <= MIN_LOSS_S:
+            return
+        if self._settle(revision.plan(who)) and revision.loss_s(who) <= MIN_LOSS_S:
+            return
+        if wish.rank < Rank.WAITING and not wish.works:
+            return
+        if rivals := self._begin().rivals(who):
+            rivals = self._random.sample(rivals, min(len(rivals), self._random.randint(1, MAX_RIVALS)))
+            for rival in rivals:
+                revision.take_out(rival)
+            if self._settle(
+                revision.plan(who) and all(revision.plan(rival, forced=True) for rival in rivals)
+            ):
+                self._due_s[who] = self.now_s + FIRST_PAUSE_S
+                self._pause_s[who] = FIRST_PAUSE_S
