@@ -297,3 +297,13 @@ async def test_it_does_not_drive_on_after_a_lift_that_stuck_half_way():
     await r.leave_fault()
     await r.finish()
     assert r.is_at(4)
+
+
+@each_body
+@virtual
+async def test_it_takes_no_order_while_it_rolls_out_of_a_cleared_one(body):
+    r = await under_way(body=body)
+    r.plc.switch("manual")
+    r.plc.switch("automatic")
+    await r.send(order([r.pose.x], name="o2"))
+    assert (r.state["orderId"], r.errors) == ("o1", ["orderError"])

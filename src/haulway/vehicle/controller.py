@@ -125,6 +125,15 @@ class Controller:
     def at_rest(self) -> bool:
         return not (self._navigation.driving or self.jobs.unwinding or self._navigation.velocity().moves)
 
+    def why_adrift(self) -> str | None:
+        """An order cannot start from a pose that is still changing: the vehicle might overrun its base."""
+        if self.execution.active:
+            return None
+        if any(job.drives for job in self.jobs.open):
+            return "an instant action is moving the vehicle"
+        navigation = self._navigation
+        return "the vehicle is still rolling" if navigation.driving or navigation.velocity().moves else None
+
     def when(self, condition: Callable[[], bool]) -> "asyncio.Future[None] | None":
         """A future for the first `settle` in which the condition holds, or None if it holds now."""
         if condition():
@@ -193,7 +202,7 @@ class Controller:
             execution.forget_last_node(None if self._control is State.SERVICE else navigation.locate())
         self.working = automatic and not (self.paused or self._recovering)
         jobs.advance(self.working, navigation.driving)
-        if self.working and self._would_leave_with_lift_adrift():
+        if self.working and self._would_leave_with_lift_half_way():
             self.modes.fail(Fault.SHELF, "the lift is neither up nor down")
             return
         if self.working and execution.advance():
@@ -235,7 +244,7 @@ class Controller:
             return State.CHARGING
         return State.DOCKED if State.ACT in self.chart.active else State.MOVING
 
-    def _would_leave_with_lift_adrift(self) -> bool:
+    def _would_leave_with_lift_half_way(self) -> bool:
         """After a pick or drop that was broken off, it would drag the load or hit the next one."""
         handler = self.hardware.load_handler
         if handler is None or handler.loads is not None or self._navigation.driving:

@@ -76,10 +76,8 @@ class Inbox:
             raise RejectionError(ErrorType.MOBILE_ROBOT_NOT_AVAILABLE, f"the vehicle is in mode {mode}")
         if is_repeat(vehicle, order):
             return
-        if any(job.drives and job.scope is Scope.INSTANT for job in vehicle.jobs.open):
-            raise RejectionError(
-                ErrorType.MOBILE_ROBOT_NOT_AVAILABLE, "an instant action is moving the vehicle"
-            )
+        if cause := vehicle.why_adrift():
+            raise RejectionError(ErrorType.MOBILE_ROBOT_NOT_AVAILABLE, cause)
         steps = Reader(vehicle, order).steps()
         if order.order_id != execution.order_id and not vehicle.v3:
             self.clear_ended_instant_actions()

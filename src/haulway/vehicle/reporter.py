@@ -186,7 +186,7 @@ class Reporter:
     def _end_unavailability(self, pose: Pose | None) -> None:
         """In 3.0 this rejection is reported only for as long as it would be repeated."""
         vehicle = self._vehicle
-        if pose and not vehicle.modes.why_no_orders() and not any(job.drives for job in vehicle.jobs.open):
+        if pose and not vehicle.modes.why_no_orders() and not vehicle.why_adrift():
             self.warnings.pop(ErrorType.MOBILE_ROBOT_NOT_AVAILABLE, None)
 
     def _safety(self) -> vda.SafetyState:
