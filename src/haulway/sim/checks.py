@@ -34,6 +34,7 @@ class Checks:
     def __init__(self, now_s: Callable[[], float]) -> None:
         self.violations: list[Violation] = []
         self.on_violation: list[Callable[[Violation], object]] = []
+        self.commands = 0
         self._now_s = now_s
         self._stopped: set[str] = set()
         self._commands: dict[str, deque[str]] = {}
@@ -60,3 +61,4 @@ class Checks:
         if command_id in earlier:
             self.violate("twice", f"{carrier} carries out {command_id} a second time")
         earlier.append(command_id)
+        self.commands += 1

@@ -68,7 +68,7 @@ class Plant:
         return self.loop.time() - self.started_s
 
     def add_carrier(self, name: str, capacity: int = 1) -> None:
-        self._pallets[name] = []
+        self._pallets.setdefault(name, [])
         self._capacity[name] = capacity
 
     def pallets_on(self, place: str) -> tuple[str, ...]:

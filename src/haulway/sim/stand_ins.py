@@ -15,7 +15,7 @@ class StandIns:
         self._plant, self._people = plant, people
         self._simulated = {
             name
-            for group in (site.stations, site.vehicles, site.lifts, site.conveyors)
+            for group in (site.stations, site.vehicles, site.lifts, site.conveyors, site.vendor_fleets)
             for name, device in group.items()
             if device.simulated
         }
@@ -44,7 +44,10 @@ class StandIns:
         elif before[1] != destination:
             self._people.redirect(pallet, destination)
         if location is not None and (before is None or before[0] != location):
-            is_place = location in self._simulated or location in self._plant.site.stations
+            site = self._plant.site
+            is_place = location in site.stations or (
+                location in self._simulated and location not in site.vendor_fleets
+            )
             came_for_real = before is None or (before[0] or source) not in self._simulated
             if (
                 location not in self._simulated

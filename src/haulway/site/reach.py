@@ -101,10 +101,13 @@ class PalletWays:
         self.number = number = {name: at for at, name in enumerate(self.stations)}
         size = len(number)
         pairs = [(number[belt.source], number[belt.destination]) for belt in site.conveyors.values()]
-        for carrier in (each for kind in (site.lifts, site.vendor_fleets) for each in kind.values()):
-            pairs += [
-                arc for name in carrier.stations for arc in ((number[name], size), (size, number[name]))
-            ]
+        groups = [lift.stations for lift in site.lifts.values()]
+        for vendor in site.vendor_fleets.values():
+            maps = {name: site.stations[name].map for name in vendor.stations}
+            for floor in dict.fromkeys(filter(None, maps.values())) or [None]:
+                groups.append(tuple(name for name, its in maps.items() if its in (None, floor)))
+        for group in groups:
+            pairs += [arc for name in group for arc in ((number[name], size), (size, number[name]))]
             size += 1
         arcs = [np.array(pairs, dtype=np.intp).reshape(-1, 2).T]
         for fleet, names in served.items():

@@ -117,6 +117,7 @@ def _picture_path(file: Path, plot: list[Path] | None) -> Path | None:
 def _unusable_settings(site: "Site") -> "Iterator[Problem]":
     """Those that only the drivers and the safety gate can judge."""
     from haulway.drivers.plugin import find_builder
+    from haulway.drivers.vendor.stage import check_options
     from haulway.safety.settings import Settings
     from haulway.site.problems import Problem, unknown
     from haulway.site.site_file import convert_table
@@ -135,6 +136,7 @@ def _unusable_settings(site: "Site") -> "Iterator[Problem]":
             try:
                 if device.driver != "plc" or device.name in site.vendor_fleets:
                     find_builder(site, device)
+                    check_options(site, device)
             except InputError as error:
                 yield Problem("error", str(error))
 

@@ -1,4 +1,4 @@
-"""`haulway plant` and `haulway io-list`: the hardware side of a site, simulated or on paper."""
+"""`haulway plant`, `simulator` and `io-list`: the hardware side of a site, simulated or on paper."""
 
 import sys
 from pathlib import Path
@@ -12,6 +12,7 @@ MAX_SPEED = 1000
 
 def register(app: App) -> None:
     app.command(plant)
+    app.command(simulator)
     app.command(io_list)
 
 
@@ -19,8 +20,9 @@ def plant(
     site: Path,
     /,
     *,
-    broker: str,
-    plc: str,
+    broker: str | None = None,
+    plc: str | None = None,
+    share: str | None = None,
     tasks: Path | None = None,
     trace: Path | None = None,
     speed: float = 1,
@@ -36,6 +38,8 @@ def plant(
         The MQTT broker for the vehicles, such as mqtt://127.0.0.1:1883.
     plc
         HOST:PORT to serve Modbus TCP on. With opc.tcp:// or s7:// before it, that protocol.
+    share
+        HOST:PORT on loopback. Leave vendor fleets and HTTP hoists to `haulway simulator --join`.
     tasks
         Play the people who place and remove the pallets of this list. It creates no task.
     trace
@@ -45,16 +49,72 @@ def plant(
     encoding
         Of CSV files that are not UTF-8, such as gb18030.
     """
-    from haulway.apps.plant import run_plant
+    from haulway.apps.plant import PlantOptions, run_plant
+    from haulway.apps.process import log_to_stderr
     from haulway.sim.clock import run_at_speed
     from haulway.site.load import load_site
     from haulway.site.task_list import read_task_list
 
-    if not 0 < speed <= MAX_SPEED:
-        raise InputError(f"--speed must be above 0 and at most {MAX_SPEED}, not {speed}")
+    _check_speed(speed)
+    log_to_stderr()
     loaded = load_site(site, encoding)
     listed = read_task_list(tasks, loaded, encoding=encoding) if tasks else []
-    run_at_speed(run_plant(loaded, broker, plc, listed, trace), speed)
+    options = PlantOptions(broker=broker, plc=plc, share=share, trace=trace)
+    run_at_speed(run_plant(loaded, options, listed), speed)
+
+
+def simulator(
+    site: Path,
+    /,
+    *devices: str,
+    join: str | None = None,
+    lose: float = 0,
+    repeat: float = 0,
+    seed: int = 0,
+    speed: float = 1,
+    encoding: str | None = None,
+) -> None:
+    """Simulate vendor fleets and HTTP hoists, at the loopback addresses that the site file gives them.
+
+    When it ends, it prints what it has counted, as JSON.
+
+    Parameters
+    ----------
+    site
+        The site file.
+    devices
+        The names of the fleets and lifts. Without any, all of them.
+    join
+        Move the pallets of the plant that has --share HOST:PORT. Without it, a pallet is wherever it is sought.
+    lose
+        The share of requests, replies and callbacks that is lost, such as 0.1.
+    repeat
+        The share that comes twice.
+    seed
+        Varies which ones.
+    speed
+        Run the clock this many times faster.
+    encoding
+        Of CSV files that are not UTF-8, such as gb18030.
+    """
+    import json
+
+    from haulway.apps.plant import run_simulator
+    from haulway.apps.process import log_to_stderr
+    from haulway.sim.clock import run_at_speed
+    from haulway.site.load import load_site
+
+    _check_speed(speed)
+    if not (lose >= 0 and repeat >= 0 and lose + repeat <= 1):
+        raise InputError("--lose and --repeat are shares: at least 0, and together at most 1")
+    log_to_stderr()
+    running = run_simulator(load_site(site, encoding), list(devices), join, lose, repeat, seed)
+    print(json.dumps(run_at_speed(running, speed)))
+
+
+def _check_speed(speed: float) -> None:
+    if not 0 < speed <= MAX_SPEED:
+        raise InputError(f"--speed must be above 0 and at most {MAX_SPEED}, not {speed}")
 
 
 def io_list(

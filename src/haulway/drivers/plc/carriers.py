@@ -153,11 +153,11 @@ class PlcCarrier(Machine):
         obstructed = self.link.online and any(map(self._obstructed, self.channels))
         if obstructed:
             cause = f"a pallet lies half in and half out of {self.name}"
-            news.alarms.sound(
+            self.around.alarms.sound(
                 "pallet_on_sill", self.name, cause, "Move it in or out by hand, then say where it is."
             )
         elif self.link.online:
-            news.alarms.clear("pallet_on_sill", self.name)
+            self.around.alarms.clear("pallet_on_sill", self.name)
         why = "has a pallet on its sill" if obstructed else self._hindrance()
         report = CarrierReport(available=not why, why=why, loaded=self._settled_load())
         if report != self._report:

@@ -1,7 +1,7 @@
 """All PLC drivers of a site, on their links: the one object that the server wires in."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Literal
 
@@ -18,7 +18,7 @@ from haulway.drivers.plc.protocols import open_link
 from haulway.drivers.plc.stations import StationDriver
 from haulway.drivers.plc.stop_inputs import DevicesIn, StopInputDriver
 from haulway.errors import InputError, RefusedError
-from haulway.flow.ports import CarrierReport
+from haulway.flow.ports import Carrier, CarrierReport
 from haulway.journal import Journal
 from haulway.safety.gate import SafetyGate
 from haulway.site.model import Site
@@ -82,18 +82,23 @@ class PlcControl:
             for name in site.stations
             if name in links
         }
-        around = Surroundings(journal, gate, news, links, journal.load(RECORDS, Record))
+        around = Surroundings(journal, gate, news, news.alarms, links, journal.load(RECORDS, Record))
         self.carriers: dict[str, PlcCarrier] = {
             name: LiftDriver(lift, around) for name, lift in site.lifts.items() if name in links
         }
         self.carriers |= {
             name: ConveyorDriver(belt, around) for name, belt in site.conveyors.items() if name in links
         }
+        self._machines = dict(self.carriers)
         self.doors = {
             name: DoorDriver(door, links[name], gate, news.alarms)
             for name, door in site.doors.items()
             if name in links
         }
+
+    def take_in(self, carriers: Mapping[str, Carrier]) -> None:
+        """Lets people call and reset those lifts of other drivers that use the same handshake."""
+        self._machines |= {name: one for name, one in carriers.items() if isinstance(one, PlcCarrier)}
 
     def start(self) -> None:
         """Call after all devices have been registered with the gate, and the carriers attached to flow."""
@@ -150,15 +155,15 @@ class PlcControl:
         return views
 
     def call_lift(self, lift: str, station: str, principal: str) -> None:
-        carrier = self.carriers.get(lift)
+        carrier = self._machines.get(lift)
         if not isinstance(carrier, LiftDriver):
             raise RefusedError("DEVICE_NOT_FOUND", f"no PLC runs a lift named {lift!r}")
         carrier.call(station, principal)
 
     async def reset_fault(self, machine: str, principal: str) -> None:
-        if machine not in self.carriers:
+        if machine not in self._machines:
             raise RefusedError("DEVICE_NOT_FOUND", f"no PLC runs a lift or conveyor named {machine!r}")
-        await self.carriers[machine].reset_fault(principal)
+        await self._machines[machine].reset_fault(principal)
 
     def read_again(self, station: str) -> None:
         if station not in self._stations:

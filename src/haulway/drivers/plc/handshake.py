@@ -1,4 +1,4 @@
-"""The one handshake with lifts and conveyors. docs/plc.md tells it from the PLC programmer's side.
+"""The one handshake with lifts and conveyors. docs/plcs.md tells it from the PLC programmer's side.
 
 Haulway writes `run`, `command` and, last, `seq`. The PLC takes a command only if `seq` is the number after
 its `ack`, copies it to `ack`, and when the command has ended sets `result` and then `done`. So:

@@ -21,6 +21,7 @@ BLANK: Mapping[str, Value] = {"bit": False, "number": 0, "text": ""}
 class Link(ABC):
     def __init__(self, name: str) -> None:
         self.name = name
+        self.title = f"the PLC {name}"
         self.online = False
         self.why = "has not answered yet"  # while it is not online; follows the PLC's name in a sentence
         self.values: dict[str, Values] = {}  # by device, then by signal; outputs as they were last written

@@ -17,8 +17,9 @@ from functools import partial
 from haulway.drivers.plc.channel import Channel, Record
 from haulway.drivers.plc.handshake import Command, Order, Progress, Result
 from haulway.drivers.plc.link import Link, Values
-from haulway.drivers.plc.ports import PlantNews
+from haulway.drivers.plugin import AlarmBell
 from haulway.errors import RefusedError
+from haulway.flow.ports import CarrierNews
 from haulway.journal import Journal, committed
 from haulway.safety.driver import Descriptor, Driver, Intent
 from haulway.safety.facts import Blocker, Facts, Remedy
@@ -39,7 +40,8 @@ _BUSY = Refusal(Reason.CONTROL_BUSY, "is carrying out a command")
 class Surroundings:
     journal: Journal
     gate: SafetyGate
-    news: PlantNews
+    news: CarrierNews
+    alarms: AlarmBell
     links: dict[str, Link]  # by device
     stored: dict[str, Record]
 
@@ -152,7 +154,7 @@ class Machine(Driver):
             raise RefusedError(Reason.DEVICE_UNAVAILABLE, f"{self.name} did not answer in time") from None
 
     def offline(self) -> str:
-        return f"is cut off: the PLC {self.link.name} {self.link.why}"
+        return f"is cut off: {self.link.title} {self.link.why}"
 
     def _sample(self) -> None:
         if not self._closed:
@@ -243,7 +245,7 @@ class Machine(Driver):
         code = channel.read("result")
         result = Result(code) if progress is Progress.ENDED and code in list(Result) else None
         channel.end()
-        self.around.news.alarms.clear("machine_overdue", self.name)
+        self.around.alarms.clear("machine_overdue", self.name)
         if progress is Progress.FORGOTTEN:
             self.device.reconnected()
             self._follow(channel)
@@ -260,7 +262,7 @@ class Machine(Driver):
         self._advance()
 
     def _raise_alarms(self) -> None:
-        alarms, signals = self.around.news.alarms, self.signals
+        alarms, signals = self.around.alarms, self.signals
         if signals["fault"]:
             cause = f"{self.name} has fault {int(signals['fault'])}"
             alarms.sound(
@@ -274,7 +276,7 @@ class Machine(Driver):
 
     def _overdue(self, what: str) -> None:
         remedy = "Look at the machine and at its PLC's program."
-        self.around.news.alarms.sound("machine_overdue", self.name, f"{self.name} {what}", remedy)
+        self.around.alarms.sound("machine_overdue", self.name, f"{self.name} {what}", remedy)
 
     # Commanding
 

@@ -1,6 +1,6 @@
 """The program of the simulated PLC: its side of the handshake, wired to the simulated hardware.
 
-It does what docs/plc.md asks of a real one, and no more. It runs on change, not in a cycle.
+It does what docs/plcs.md asks of a real one, and no more. It runs on change, not in a cycle.
 """
 
 from abc import ABC, abstractmethod

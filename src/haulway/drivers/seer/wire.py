@@ -21,6 +21,8 @@ from haulway.drivers.vendor.line import (
     Line,
     NoAnswerError,
     NotSentError,
+    RejectedError,
+    all_of,
     decoded,
     last_look,
 )
@@ -149,9 +151,7 @@ class Tasks(msgspec.Struct, frozen=True):
 Shape = TypeVar("Shape")
 
 
-class SeerRefusalError(Exception):
-    """The vehicle has answered, and has not carried the request out."""
-
+class SeerRefusalError(RejectedError):
     def __init__(self, outcome: Outcome) -> None:
         super().__init__(f"replies {outcome.ret_code} {outcome.err_msg[:200]!r}")
         self.code = outcome.ret_code
@@ -238,10 +238,7 @@ class SeerClient:
 
     async def stop(self) -> None:
         """Ends navigation and open-loop motion. Each is tried whatever becomes of the other."""
-        stops = (self.command(Message.CANCEL), self.command(Message.STOP_MOTION))
-        for failure in await asyncio.gather(*stops, return_exceptions=True):
-            if failure:
-                raise failure
+        await all_of((self.command(Message.CANCEL), self.command(Message.STOP_MOTION)))
 
     async def _ask(self, number: int, body: Mapping[str, object] | None, allowed: Allowed | None) -> bytes:
         reply = await self.line.ask(number, msgspec.json.encode(body) if body else b"", allowed) or b"{}"

@@ -1,0 +1,1 @@
+"""Hikrobot RCS-2000 V3, over HTTP."""

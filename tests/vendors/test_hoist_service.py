@@ -1,0 +1,77 @@
+import pytest
+
+from haulway.sim.clock import run_virtual
+from tests.plc.rig import at, drop, pick
+from tests.vendors.rig import Rig, hoist_text
+
+
+async def carrying():
+    rig = Rig(hoist_text()).start()
+    await rig.online()
+    rig.plant.put_by_hand("P1", "L2")
+    rig.desk.direct("hoist", pick("L2"), drop("L3"))
+    rig.journal.commit()
+    return rig
+
+
+async def delivered_once(rig):
+    await rig.finished()
+    assert [place for place, _ in rig.moves] == ["hoist", "L3"]
+    assert not rig.bad_news
+    assert not rig.gate.system_latches()
+
+
+def test_a_trip_takes_the_time_of_its_physics_and_no_more():
+    async def main():
+        rig = await carrying()
+        began_s = rig.plant.now_s()
+        await rig.finished()
+        assert [(place, at_s - began_s) for place, at_s in rig.moves] == [("hoist", 19), ("L3", 38)]
+
+    run_virtual(main())
+
+
+@pytest.mark.parametrize("moment_s", [0, 4.5, 9, 14, 19, 28, 33, 38])
+@pytest.mark.parametrize("event", ["crash", "service restart", "stop"])
+def test_nothing_that_happens_in_any_turn_repeats_a_transfer(event, moment_s):
+    async def main(turns):
+        rig = await carrying()
+        await at(moment_s, turns)
+        if event == "crash":
+            rig.crash()
+            rig.start()
+        elif event == "stop":
+            assert (await rig.gate.stop_all()).proved
+            rig.plant.checks.stop_confirmed(["hoist"])
+            await at(100)
+            rig.plant.checks.resumed()
+            await rig.gate.resume("tester")
+        else:
+            rig.simulator.plc.restart()
+        await delivered_once(rig)
+
+    for turns in range(14):
+        run_virtual(main(turns))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_lost_and_repeated_messages_repeat_no_transfer(seed):
+    async def main():
+        rig = await carrying()
+        rig.stage.disturb(lose=0.5, repeat=0.25, seed=seed)
+        await delivered_once(rig)
+
+    run_virtual(main())
+
+
+def test_a_fault_is_reset_through_the_service():
+    async def main():
+        rig = await carrying()
+        await at(14)
+        rig.hardware.lifts["hoist"].break_down(7)
+        await at(1)
+        assert rig.desk.reports["hoist"].why == "has fault 7"
+        await rig.carrier.reset_fault("tester")
+        await delivered_once(rig)
+
+    run_virtual(main())
