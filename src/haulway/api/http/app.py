@@ -24,7 +24,7 @@ from haulway.api.policy import OBSERVE, PUBLIC
 from haulway.errors import RefusedError
 
 
-def build_app(plane: SafetyPlane, gateway: Gateway) -> Litestar:
+def build_app(plane: SafetyPlane, gateway: Gateway, *more: ControllerRouterHandler) -> Litestar:
     operations = operations_of(plane)
     described = cache(lambda: msgspec.json.encode(openapi.document(operations)))
     registry = registry_for(plane, gateway)
@@ -44,6 +44,7 @@ def build_app(plane: SafetyPlane, gateway: Gateway) -> Litestar:
         read_openapi,
         session.sign_in,
         session.sign_out,
+        *more,
     )
 
 

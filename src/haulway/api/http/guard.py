@@ -29,15 +29,14 @@ Connection = ASGIConnection[Any, Any, Any, Any]
 
 SESSION_COOKIE = "__Host-haulway"
 PROXY_HEADERS = frozenset({b"forwarded", b"x-forwarded-for", b"x-real-ip", b"via"})
-EVERY_RESPONSE = [
-    (b"x-content-type-options", b"nosniff"),
-    (b"referrer-policy", b"same-origin"),
-    (
-        b"content-security-policy",
-        b"default-src 'self'; img-src 'self' data: blob:; style-src 'self' 'unsafe-inline'; "
-        b"base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
-    ),
-]
+EVERY_RESPONSE = [(b"x-content-type-options", b"nosniff"), (b"referrer-policy", b"same-origin")]
+# Only our own files load, nothing inline runs, and no script can turn text into markup.
+SECURITY_POLICY = (
+    b"content-security-policy",
+    b"default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; img-src 'self'; "
+    b"connect-src 'self'; require-trusted-types-for 'script'; trusted-types 'none'; "
+    b"base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+)
 
 
 def guarded(method: str, policy: Policy) -> dict[str, Any]:
@@ -112,6 +111,8 @@ def with_edge(app: ASGIApp) -> ASGIApp:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = message["headers"] = [*message["headers"], *EVERY_RESPONSE]
+                if all(name != SECURITY_POLICY[0] for name, _ in headers):
+                    headers.append(SECURITY_POLICY)
                 if caller := scope["state"].get("caller"):
                     headers.append((b"x-request-id", caller.correlation_id.encode()))
             await send(message)

@@ -5,7 +5,7 @@ import codecs
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl, unquote
 
 import msgspec
@@ -21,6 +21,8 @@ from haulway.errors import RefusedError
 from haulway.safety.reasons import Reason
 from haulway.sim.clock import loop_speed
 
+Query = TypeVar("Query")
+
 BODY_TIMEOUT_S = 60
 NO_STORE = {"cache-control": "no-store"}
 _PATTERN = re.compile(r"matching regex '.*'")
@@ -33,11 +35,9 @@ def route_for(what: Operation[..., Any], plane: SafetyPlane, gateway: Gateway) -
 
     async def handle(request: Request[Any, Any, Any]) -> ASGIResponse:
         arguments: dict[str, Any] = {name: unquote(value) for name, value in request.path_params.items()}
-        query = request.scope["query_string"].decode("latin-1")
         if query_type:
-            with _checking("the query"):
-                arguments["query"] = msgspec.convert(dict(parse_qsl(query)), query_type, strict=False)
-        elif query and decoder:
+            arguments["query"] = read_query(request, query_type)
+        elif request.scope["query_string"] and decoder:
             raise RefusedError(Reason.INVALID_ARGUMENT, "this call takes its arguments in the body only")
         if decoder:
             body = await read_body(request, gateway.access.max_body_bytes)
@@ -56,6 +56,12 @@ def route_for(what: Operation[..., Any], plane: SafetyPlane, gateway: Gateway) -
     return HTTPRouteHandler(
         what.path.replace("}", ":str}"), http_method=what.verb, opt=guarded(what.name, what.policy)
     )(handle)
+
+
+def read_query(request: Request[Any, Any, Any], shape: type[Query]) -> Query:
+    fields = dict(parse_qsl(request.scope["query_string"].decode("latin-1")))
+    with _checking("the query"):
+        return msgspec.convert(fields, shape, strict=False)
 
 
 async def read_body(request: Request[Any, Any, Any], limit_bytes: int) -> bytes:

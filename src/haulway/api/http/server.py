@@ -3,7 +3,7 @@
 import asyncio
 import socket
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from typing import cast
 
 import uvicorn
@@ -11,11 +11,13 @@ from litestar.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.server import ServerState
 
-from haulway.api.backend import SafetyPlane
+from haulway.api.backend import Backend, SafetyPlane
 from haulway.api.gateway import Gateway, Listener
 from haulway.api.http.app import build_app, build_standby_app
+from haulway.api.http.console import console_routes
 from haulway.api.http.guard import with_edge
 from haulway.api.transport import is_loopback, join_address, split_address
+from haulway.api.usage import UsageMeter
 from haulway.errors import InputError
 from haulway.sim.clock import loop_speed
 
@@ -78,9 +80,16 @@ def _bind(address: str) -> socket.socket:
     return listener
 
 
-def serve_http(plane: SafetyPlane, gateway: Gateway, address: str) -> AbstractAsyncContextManager[str]:
+@asynccontextmanager
+async def serve_http(plane: SafetyPlane, gateway: Gateway, address: str) -> AsyncIterator[str]:
     """Yields the server's URL. Port 0 takes a free one. Raises InputError if it may not or cannot listen."""
-    return _serve(build_app(plane, gateway), gateway, address)
+    async with AsyncExitStack() as stack:
+        console = []
+        if isinstance(plane, Backend):
+            usage = UsageMeter(plane)
+            stack.callback(asyncio.create_task(usage.run()).cancel)
+            console = console_routes(plane, usage)
+        yield await stack.enter_async_context(_serve(build_app(plane, gateway, *console), gateway, address))
 
 
 def serve_standby(gateway: Gateway, address: str, why: Callable[[], str]) -> AbstractAsyncContextManager[str]:

@@ -10,6 +10,7 @@ from haulway.api.operations import (
     demo,
     devices,
     history,
+    layout,
     safety,
     stations,
     system,
@@ -23,7 +24,7 @@ def _in(*modules: ModuleType) -> list[Operation[..., Any]]:
 
 
 SAFETY_OPERATIONS = _in(safety, devices, system)
-OPERATIONS = _in(tasks, history, stations, vehicles, commissioning) + SAFETY_OPERATIONS
+OPERATIONS = _in(tasks, history, layout, stations, vehicles, commissioning) + SAFETY_OPERATIONS
 
 
 def operations_of(plane: SafetyPlane) -> list[Operation[..., Any]]:

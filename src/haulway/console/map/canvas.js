@@ -1,0 +1,138 @@
+// Shows a scene on two canvases: the back changes with the view or the plant, the front with every frame.
+//
+// A scene has `frame(view)`, which gives the box to fit, `padding`, `paintBack(pen, view)`,
+// `paintFront(pen, view)`, `pick(x, y, view)`, and `follows`: the topics that its back shows.
+import { html, useEffect, useRef } from "../core/html.js";
+import { t } from "../core/language.js";
+import { hurry, topics } from "../core/live.js";
+import { inspect, route } from "../core/route.js";
+import { Icon } from "../ui/icon.js";
+import { steer, View } from "./view.js";
+
+const FRONT_TOPICS = ["vehicles", "carriers", "safety"];
+const RETURN_MARGIN_PX = 24;
+
+class Stage {
+  view = new View();
+  fitted = true;
+
+  constructor(back, front, scene) {
+    Object.assign(this, { back, front, scene });
+    const { view } = this;
+    steer(front, view, {
+      moved: () => this.moved(),
+      reset: () => this.fit(),
+      clicked: (x, y) => inspect(...(scene.pick(x, y, view) ?? [null])),
+      hovered(x, y) {
+        const picked = scene.pick(x, y, view);
+        front.style.cursor = picked ? "pointer" : "";
+        front.title = picked?.[1] ?? "";
+      },
+    });
+    const resizes = new ResizeObserver(() => this.resize());
+    resizes.observe(front);
+    scene.changed = () => this.repaint(true);
+    this.endings = [
+      () => resizes.disconnect(),
+      route.watch(scene.changed),
+      ...scene.follows.map((name) => topics[name].watch(scene.changed)),
+      ...FRONT_TOPICS.map((name) => topics[name].watch(() => this.repaint(false))),
+    ];
+    document.fonts.ready.then(scene.changed);
+    hurry();
+  }
+
+  close() {
+    for (const end of this.endings) end();
+    cancelAnimationFrame(this.request);
+    this.scene.changed = () => {};
+  }
+
+  resize() {
+    const { view, front, back } = this;
+    view.pan((front.clientWidth - view.width) / 2, (front.clientHeight - view.height) / 2);
+    [view.width, view.height] = [front.clientWidth, front.clientHeight];
+    for (const canvas of [back, front]) {
+      [canvas.width, canvas.height] = [view.width * devicePixelRatio, view.height * devicePixelRatio].map(Math.round);
+    }
+    if (this.fitted) this.fit(this.box);
+    this.backIsOld = true;
+    this.paint(); // at once, since a resized canvas is blank
+  }
+
+  fit(box) {
+    const { view, scene } = this;
+    [this.box, this.fitted] = [box, true];
+    view.fit(scene.frame(view), scene.padding);
+    view.leastScale = view.scale / 2;
+    if (box) view.fit(box, scene.padding);
+    this.repaint(true);
+  }
+
+  zoom(factor) {
+    this.view.zoom(factor);
+    this.moved();
+  }
+
+  moved() {
+    this.fitted = false;
+    this.repaint(true);
+  }
+
+  /** Brings what was just selected into sight, if it is not. */
+  reveal({ x, y }) {
+    const { view } = this;
+    if (!view.width || view.shows(view.x(x), view.y(y), -RETURN_MARGIN_PX)) return;
+    view.pan(view.width / 2 - view.x(x), view.height / 2 - view.y(y));
+    this.moved();
+  }
+
+  repaint(backToo) {
+    this.backIsOld ||= backToo;
+    this.request ??= requestAnimationFrame(() => {
+      this.request = null;
+      this.paint();
+    });
+  }
+
+  paint() {
+    if (!this.view.width || !this.view.height) return;
+    if (this.backIsOld) this.scene.paintBack(this.#cleared(this.back), this.view);
+    this.backIsOld = false;
+    const moving = this.scene.paintFront(this.#cleared(this.front), this.view);
+    if (moving) this.repaint(false);
+  }
+
+  #cleared(canvas) {
+    const pen = canvas.getContext("2d");
+    pen.reset();
+    pen.scale(canvas.width / this.view.width, canvas.height / this.view.height);
+    return pen;
+  }
+}
+
+/** `box` is the part to show, and `spot` a point to keep in sight. */
+export function Canvas({ scene, label, box, spot }) {
+  const [back, front, stage] = [useRef(), useRef(), useRef()];
+  useEffect(() => {
+    const own = (stage.current = new Stage(back.current, front.current, scene));
+    return () => own.close();
+  }, [scene]);
+  useEffect(() => stage.current.fit(box), [scene, box]);
+  useEffect(() => void (spot && stage.current.reveal(spot)), [spot]);
+  const tool = (icon, name, onClick) => html`<button aria-label=${name} title=${name} onClick=${onClick}><${Icon} name=${icon} /></button>`;
+  return html`
+    <div class="canvas">
+      <canvas ref=${back} aria-hidden="true" />
+      <canvas ref=${front} tabindex="0" role="img" aria-label=${label} />
+      <div class="zoom">
+        ${tool("plus", t("Zoom in"), () => stage.current.zoom(1.5))}
+        ${tool("minus", t("Zoom out"), () => stage.current.zoom(1 / 1.5))}
+        ${tool("fit", t("Show all"), () => stage.current.fit(box))}
+      </div>
+    </div>`;
+}
+
+/** Items are [the class of a mark, its meaning]. */
+export const Legend = ({ items }) => html`
+  <ul class="legend">${items.map(([mark, meaning]) => html`<li><i class="mark-${mark}" />${meaning}</li>`)}</ul>`;
