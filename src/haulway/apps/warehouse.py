@@ -108,6 +108,8 @@ def _not_before(due_s: float, request: Request, control: Control) -> bool:
 
 def _create(task: ListedTask, control: Control) -> bool:
     dispatcher = control.dispatcher
+    if task.id in dispatcher.open_tasks:  # the last server stored it, and died before its answer
+        return True
     if (
         dispatcher.task_of_pallet(task.pallet)
         or len(dispatcher.open_tasks) >= control.site.flow.max_open_tasks
