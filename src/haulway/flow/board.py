@@ -254,7 +254,9 @@ class Board:
             last = trip.stays[-1].step
             carried = last.carrier if last.act in (Act.PICK, Act.SHIFT) else None
             here = last.source if carried else trip.stays[-1].place.name  # type: ignore[union-attr]
-            onward = self.register.network.routes(here, (*trip.stops, task.destination), carried)
+            onward = self.register.network.routes(
+                here, (*trip.stops, task.destination), carried, choice=False
+            )
             hops += onward[0][: bool(carried) if trip.aim is Aim.SET_DOWN else None] if onward else []
             vehicles += [vehicle] if carried in self.site.fleets else []
         ahead = [

@@ -193,7 +193,9 @@ class Choices:
     def _aside(self, trip: Trip, anchor: Stay) -> list[Choice]:
         board = self._board
         source, aboard = self._origin(anchor)
-        onward = board.register.network.routes(source, (*trip.stops, trip.task.destination), aboard)
+        onward = board.register.network.routes(
+            source, (*trip.stops, trip.task.destination), aboard, choice=False
+        )
         way = onward[0] if onward else ()
         choices: list[Choice] = []
         for hop in way[bool(aboard) :] if trip.started else way[:1]:

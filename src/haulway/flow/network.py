@@ -8,6 +8,7 @@ takes two legs in a row only to park the pallet on a buffer, and a route does th
 import difflib
 import heapq
 import itertools
+from collections import Counter
 from collections.abc import Callable, Container, Iterator, Sequence
 from functools import lru_cache
 from math import inf
@@ -18,7 +19,8 @@ from haulway.site.model import Site, Station
 
 DIRECT_ROUTES = 4
 PARKING_ROUTES = 2
-MAX_PARTIAL_ROUTES = 5000  # bounds the search where parallel hoists multiply the ways
+CANDIDATES = 20  # to choose the direct routes from, where parallel hoists multiply the ways
+MAX_PARTIAL_ROUTES = 2000
 DETOUR_SHARE = 1.5  # of the fastest route
 DETOUR_S = 120  # on top of that share
 REMEMBERED_TRIPS = 20_000
@@ -54,18 +56,21 @@ class Network:
             if station.buffer or station.handover:
                 for carrier in station.carriers:
                     self._transit.setdefault(carrier, []).append(station.name)
-        self._buffered = {
+        self._buffered: set[tuple[str | None, str, str | None]] = {
             (one, other, station.map)
             for station in site.stations.values()
             if station.buffer
             for one, other in itertools.permutations(station.carriers, 2)
+            if self.kind(one) == self.kind(other) == "agv"
         }
         self.hop_s = lru_cache(10 * REMEMBERED_TRIPS)(self._hop_s)
-        self._between = lru_cache(REMEMBERED_TRIPS)(self._search)
+        self._between = lru_cache(REMEMBERED_TRIPS)(self._choose)
+        self._onward = lru_cache(REMEMBERED_TRIPS)(self._hops_on)
         self._remaining_s = lru_cache(REMEMBERED_TRIPS // 10)(self._times_to)
 
     def forget(self) -> None:
         self._between.cache_clear()
+        self._onward.cache_clear()
         self._remaining_s.cache_clear()
 
     def kind(self, carrier: str) -> Literal["agv", "lift", "conveyor"]:
@@ -89,14 +94,16 @@ class Network:
     def route_s(self, route: Route) -> float:
         return sum(self.hop_s(*hop) for hop in route)
 
-    def routes(self, source: str, stops: Sequence[str], aboard: str | None = None) -> list[Route]:
-        """Ways from `source` over each of `stops` in turn, fastest first.
+    def routes(
+        self, source: str, stops: Sequence[str], aboard: str | None = None, *, choice: bool = True
+    ) -> list[Route]:
+        """Ways from `source` over each of `stops` in turn, fastest first. Without `choice`, only that one.
 
         With `aboard`, that carrier has taken the pallet at `source`, and may also put it back there.
         """
-        found = self._between(source, stops[0], aboard)
+        found = self._between(source, stops[0], aboard, choice)
         for here, there in itertools.pairwise(stops):
-            joined = (first + rest for first in found for rest in self._between(here, there, None))
+            joined = (first + rest for first in found for rest in self._between(here, there, None, choice))
             found = sorted(joined, key=self.route_s)[: DIRECT_ROUTES + PARKING_ROUTES]
         return found
 
@@ -109,7 +116,7 @@ class Network:
         if source == destination:
             raise RefusedError("SAME_STATION", f"{source} is both the source and the destination")
         stops = self._site.compulsory_stops(source, destination)
-        if routes := self.routes(source, (*stops, destination)):
+        if routes := self.routes(source, (*stops, destination), choice=False):
             return routes[0]
         over = f" over {', '.join(stops)}" if stops else ""
         raise RefusedError("NO_ROUTE", f"no carriers lead from {source} to {destination}{over}")
@@ -140,56 +147,84 @@ class Network:
                             heapq.heappush(frontier, (rest_s + hop_s, here))
         return remaining_s
 
-    def _onward(self, route: Route, here: Station) -> Iterator[str]:
-        """The carriers that may take the pallet on from where `route` has brought it."""
-        last = route[-1].carrier if route else None
-        for carrier in here.carriers:
-            if carrier == last:
-                allowed = here.buffer and self.kind(carrier) == "agv" and not _parks(route)
-            elif last and self.kind(last) == self.kind(carrier) == "agv":
-                allowed = here.buffer or (last, carrier, here.map) not in self._buffered
-            else:
-                allowed = True
-            if allowed and self._serves(carrier, here.name):
-                yield carrier
+    def _hops_on(self, last: str | None, here: str) -> list[tuple[str, list[tuple[Hop, float]]]]:
+        """The carriers that may take a pallet on from where `last` has put it, each with its hops to transit."""
+        station = self._site.stations[here]
+        return [
+            (carrier, self._hops_of(carrier, here))
+            for carrier in station.carriers
+            if carrier != last
+            and (station.buffer or (last, carrier, station.map) not in self._buffered)
+            and self._serves(carrier, here)
+        ]
 
-    def _search(self, source: str, destination: str, aboard: str | None) -> list[Route]:
+    def _hops_of(self, carrier: str, here: str) -> list[tuple[Hop, float]]:
+        hops = (Hop(carrier, here, there) for there in self._transit.get(carrier, ()))
+        timed = ((hop, self.hop_s(*hop)) for hop in hops if self._serves(carrier, hop.destination))
+        return [(hop, hop_s) for hop, hop_s in timed if hop_s < inf]
+
+    def _choose(self, source: str, destination: str, aboard: str | None, choice: bool) -> list[Route]:
         if source == destination and aboard is None:
             return [()]
-        remaining_s = self._remaining_s(destination)
-        found: list[Route] = []
-        room = {False: DIRECT_ROUTES, True: PARKING_ROUTES}
+        found = list(itertools.islice(self._search(source, destination, aboard), CANDIDATES if choice else 1))
+        if not (found and choice):
+            return found
+        limit_s = self.route_s(found[0]) * DETOUR_SHARE + DETOUR_S
+        chosen: list[Route] = []
+        uses: Counter[str] = Counter()  # routes that share their lifts would all wait for the same ones
+        while found and len(chosen) < DIRECT_ROUTES:
+            route = min(found, key=lambda way: sum(self.hop_s(*hop) * (1 + uses[hop.carrier]) for hop in way))
+            found.remove(route)
+            chosen.append(route)
+            uses.update(hop.carrier for hop in route if hop.carrier in self._site.lifts)
+        parking = sorted((way for route in chosen for way in self._parking(route, aboard)), key=self.route_s)
+        chosen += [route for route in parking[:PARKING_ROUTES] if self.route_s(route) <= limit_s]
+        return sorted(chosen, key=self.route_s)
+
+    def _search(self, source: str, destination: str, aboard: str | None) -> Iterator[Route]:
+        """Fastest first, and without parking."""
+        remaining_s, last_carriers = self._remaining_s(destination), self._site.stations[destination].carriers
         frontier: list[tuple[float, float, Route]] = [(0.0, 0.0, ())]
         limit_s = inf
         for _ in range(MAX_PARTIAL_ROUTES):
-            if not frontier or frontier[0][0] > limit_s:
-                break
+            if not frontier:
+                return
             total_s, spent_s, route = heapq.heappop(frontier)
+            if total_s > limit_s:
+                return
             here = route[-1].destination if route else source
             if route and here == destination:
                 limit_s = min(limit_s, total_s * DETOUR_SHARE + DETOUR_S)
-                if room[_parks(route)]:
-                    room[_parks(route)] -= 1
-                    found.append(route)
+                yield route
                 continue
-            visited = {hop.destination for hop in route} | (set() if aboard else {source})
-            for carrier in (
-                [aboard] if aboard and not route else self._onward(route, self._site.stations[here])
-            ):
-                ends = dict.fromkeys(self._transit.get(carrier, ()))
-                if carrier in self._site.stations[destination].carriers:
-                    ends[destination] = None
-                for there in ends:
-                    if there in remaining_s and there not in visited and self._serves(carrier, there):
-                        reached_s = spent_s + self.hop_s(carrier, here, there)
-                        if reached_s < inf:
-                            longer = (*route, Hop(carrier, here, there))
-                            heapq.heappush(frontier, (reached_s + remaining_s[there], reached_s, longer))
-        return found
+            visited = {hop.destination for hop in route} | {destination, destination if aboard else source}
+            if aboard and not route:
+                onward = [(aboard, self._hops_of(aboard, here))]
+            else:
+                onward = self._onward(route[-1].carrier if route else None, here)
+            for carrier, hops in onward:
+                for hop, hop_s in hops:
+                    if hop.destination in remaining_s and hop.destination not in visited:
+                        reached_s = spent_s + hop_s
+                        if (at_least_s := reached_s + remaining_s[hop.destination]) <= limit_s:
+                            heapq.heappush(frontier, (at_least_s, reached_s, (*route, hop)))
+                if carrier in last_carriers and self._serves(carrier, destination):
+                    hop = Hop(carrier, here, destination)
+                    if (reached_s := spent_s + self.hop_s(*hop)) < inf:
+                        heapq.heappush(frontier, (reached_s, reached_s, (*route, hop)))
 
-
-def _parks(route: Route) -> bool:
-    return any(first.carrier == second.carrier for first, second in itertools.pairwise(route))
+    def _parking(self, route: Route, aboard: str | None) -> Iterator[Route]:
+        """The same route, with one of its vehicles' legs broken at a buffer."""
+        visited = {hop.destination for hop in route} | (set() if aboard else {route[0].source})
+        for at, (carrier, source, destination) in enumerate(route):
+            for first, _ in self._hops_of(carrier, source) if self.kind(carrier) == "agv" else ():
+                buffer = first.destination
+                if (
+                    self._site.stations[buffer].buffer
+                    and buffer not in visited
+                    and buffer not in self._closed
+                ):
+                    yield (*route[:at], first, Hop(carrier, buffer, destination), *route[at + 1 :])
 
 
 def station_named(site: Site, name: str) -> Station:
