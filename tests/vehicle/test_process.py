@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -29,8 +30,8 @@ drop_s = 0.2
 
 
 @contextmanager
-def running(*arguments):
-    with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.DEVNULL) as process:
+def running(*arguments, stdin=None):
+    with subprocess.Popen([*COMMAND, *arguments], stdin=stdin, stdout=subprocess.DEVNULL) as process:
         try:
             yield process
         finally:
@@ -183,3 +184,27 @@ def test_a_bad_config_ends_with_status_2_the_file_and_the_cause(mosquitto, tmp_p
     ended = subprocess.run([*COMMAND, config], capture_output=True, text=True, timeout=60)
     assert ended.returncode == 2 and cause in ended.stderr and "vehicle.toml" in ended.stderr, ended.stderr
     assert "Traceback" not in ended.stderr
+
+
+def test_the_keyboard_works_the_simulated_vehicles_buttons_and_handle(mosquitto):
+    keys, terminal = os.openpty()
+
+    async def main():
+        link, states = NetworkLink(mosquitto.url, "listener"), []
+        link.subscribe("uagv/v2/haulway/agv-1/state", lambda _topic, payload: states.append(payload))
+        link.start()
+        for typed, shown in (
+            (b"", b'"Idle"'),
+            (b"b", b'"Stop"'),
+            (b"bg2", b'"Manual"'),
+            (b"w", b'"driving":true'),
+        ):
+            os.write(keys, typed)
+            await until(lambda shown=shown: any(shown in state for state in states))
+            await asyncio.sleep(0.3)  # the handle must see all keys let go
+        await link.stop()
+
+    with running("--simulate", "--keyboard", "--broker", mosquitto.url, stdin=terminal):
+        asyncio.run(main())
+    os.close(keys)
+    os.close(terminal)

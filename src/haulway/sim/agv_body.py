@@ -33,13 +33,17 @@ class Run:
 
     def at(self, elapsed_s: float) -> tuple[float, float]:
         """Distance and speed."""
+        if elapsed_s >= self.duration_s:
+            return self.distance, self.last
+        if elapsed_s <= 0:
+            return 0.0, self.first
         if elapsed_s >= self.braking_s:
-            left_s = max(self.duration_s - elapsed_s, 0.0)
+            left_s = self.duration_s - elapsed_s
             speed = self.last + self.rate * left_s
             return max(self.distance - (speed + self.last) / 2 * left_s, 0.0), speed
-        ramp_s = min(max(elapsed_s, 0.0), self.cruising_s)
+        ramp_s = elapsed_s if elapsed_s < self.cruising_s else self.cruising_s
         speed = self.first + math.copysign(self.rate * ramp_s, self.peak - self.first)
-        return (self.first + speed) / 2 * ramp_s + speed * max(elapsed_s - ramp_s, 0.0), speed
+        return (self.first + speed) / 2 * ramp_s + speed * (elapsed_s - ramp_s), speed
 
 
 class SimulatedBody(RouteNavigation):
@@ -64,9 +68,9 @@ class SimulatedBody(RouteNavigation):
         return self._run is not None
 
     def locate(self) -> Pose:
-        if self._run is None:
+        if self._run is None or (elapsed_s := self._loop.time() - self._began_s) <= 0:
             return self._pose
-        return self._place(self.pieces[0], self._done + self._run.at(self._loop.time() - self._began_s)[0])
+        return self._place(self.pieces[0], self._done + self._run.at(elapsed_s)[0])
 
     def present_motion(self) -> PoseAt:
         run, began_s, done, rest = self._run, self._began_s, self._done, self._pose[:3]

@@ -70,8 +70,15 @@ def _decoder(kind: type[Message], version: Version) -> Callable[[bytes], Any]:
 
 
 @lru_cache(maxsize=4)
-def _second(unix_s: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(unix_s))
+def _minute(unix_min: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:", time.gmtime(60 * unix_min))
+
+
+@lru_cache(maxsize=4)  # a message and its answer are often of one millisecond
+def _timestamp(unix_ms: int, digits: int) -> str:
+    unix_min, within_ms = divmod(unix_ms, 60_000)
+    figures = str(100_000 + within_ms)
+    return f"{_minute(unix_min)}{figures[1:3]}.{figures[3 : 3 + digits]}Z"
 
 
 def _structure_fault(order: Order) -> str | None:
@@ -124,6 +131,7 @@ class Codec:
         self._wall_s = wall_s
         self._max_bytes = max_bytes
         self._header_ids = dict.fromkeys(TOPICS, -1)
+        self._output_types = {kind: output_type(kind, self.version, self.dialect) for kind in TOPICS}
 
     def decode(self, kind: type[Kind], payload: bytes) -> Kind:
         """Raises `MessageError`, whatever the payload."""
@@ -164,23 +172,19 @@ class Codec:
         kind = type(message) if type(message) in TOPICS else type(message).__mro__[1]
         version = self.version
         self._header_ids[kind] = message.header_id = (self._header_ids[kind] + 1) % 2**32
-        second, fraction = divmod(int(self._wall_s() * 1000), 1000)
-        message.timestamp = f"{_second(second)}.{f'{fraction:03}'[: version.timestamp_digits]}Z"
+        message.timestamp = _timestamp(int(self._wall_s() * 1000), version.timestamp_digits)
         message.version = version.name
         message.manufacturer = self.manufacturer
         message.serial_number = self.serial
-        wire = msgspec.convert(
-            self._reworded(message), output_type(kind, version, self.dialect), from_attributes=True
-        )
+        wire = msgspec.convert(self._reworded(message), self._output_types[kind], from_attributes=True)
         if kind is InstantActions and (also := self.dialect.instant_actions_also_as):
             return _encode(msgspec.to_builtins(wire) | {also: wire.actions})
         return _encode(wire)
 
     def _reworded(self, message: Message) -> Message:
         """The differences between versions that are more than a name."""
-        word = self._word
         if isinstance(message, State):
-            if self.version.major == 2 and (message.errors or message.instant_action_states):
+            if (message.errors or message.instant_action_states) and self.version.major == 2:
                 return replace(
                     message,
                     action_states=message.action_states + message.instant_action_states,
@@ -193,6 +197,7 @@ class Codec:
         elif isinstance(message, Visualization):
             return replace(message, reference_state_header_id=max(self._header_ids[State], 0))
         elif isinstance(message, Factsheet) and (series := message.type_specification):
+            word = self._word
             navigation = [word(kind) for kind in series.navigation_types]
             series = replace(series, agv_kinematic=word(series.agv_kinematic), navigation_types=navigation)
             return replace(message, type_specification=series)

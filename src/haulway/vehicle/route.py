@@ -42,10 +42,11 @@ class Piece:
         """x, y and heading, after so many metres of a chord or radians of a turn."""
         if not self.length_m:
             return self.x, self.y, math.remainder(self.facing + math.copysign(done, self.swing_rad), math.tau)
+        swung_rad = self.swing_rad * done / self.swing_m if done < self.swing_m else self.swing_rad
         return (
             self.x + done * math.cos(self.direction),
             self.y + done * math.sin(self.direction),
-            math.remainder(self.facing + self.swing_rad * min(1.0, done / self.swing_m), math.tau),
+            math.remainder(self.facing + swung_rad, math.tau),
         )
 
 
