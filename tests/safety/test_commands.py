@@ -412,3 +412,11 @@ async def test_each_new_service_instance_differs_from_all_before_it():
         gate.renew_instance()
         seen.add(gate.instance)
     assert len(seen) == 3
+
+
+@pytest.mark.parametrize("finish", [None, lambda taken: asyncio.sleep(1)])
+@virtual
+async def test_a_device_is_free_by_the_time_that_the_caller_has_its_outcome(finish):
+    _, a = opened()
+    await a.execute(finish=finish)
+    assert not a.device.working

@@ -405,3 +405,17 @@ async def test_recoveries_that_have_ended_make_no_extra_room_and_closing_answers
     for each in waiting:
         with refused(R.SHUTTING_DOWN):
             await each
+
+
+@pytest.mark.parametrize(("settles_s", "blockers"), [(1, []), (99, [R.STILL_MOVING])])
+@virtual
+async def test_restore_gives_a_device_time_to_settle_after_it_was_enabled(settles_s, blockers):
+    gate, a = opened()
+    a.report(enabled=False)
+
+    async def twitch():
+        a.facts = MOVING
+        gate.loop.call_later(settles_s, a.report, IDLE)
+
+    a.restore = twitch
+    assert reasons(await restore(gate)) == {"a": blockers}

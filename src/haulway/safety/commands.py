@@ -103,6 +103,11 @@ class _Run:
             self._settle(Execution.COMPLETED, None, value)
             if self._command.intent is Intent.RESET_FAULT:
                 device.refresh()
+        self._leave_fence()  # before the caller wakes, whose next step may need the device to be free
+
+    def _leave_fence(self) -> None:
+        self._device.submitting.pop(self._task, None)
+        self._device.finishing.pop(self._task, None)
 
     def _admit(self) -> bool:
         device, command = self._device, self._command
@@ -167,8 +172,7 @@ class _Run:
 
     def _ended(self, task: asyncio.Task[None]) -> None:
         """Also runs for a task that was cancelled before it began."""
-        self._device.submitting.pop(task, None)
-        self._device.finishing.pop(task, None)
+        self._leave_fence()
         if self._entry.result is not None:
             return
         if self._execution is Execution.DISPATCHING:

@@ -9,6 +9,7 @@ Rules:
 """
 
 import asyncio
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -222,6 +223,10 @@ class Transaction:
             self._problems[device].append(blocker)
         else:
             self._answered[device] = await sampled(device, self.deadline_s)
+            if device.still_samples < device.descriptor.still_samples:  # an arm twitches as its brakes open
+                with suppress(TimeoutError):
+                    async with asyncio.timeout_at(self.deadline_s):
+                        await device.standstill()
 
     def _judge(self, target: Participant) -> None:
         known = self._known[target]
