@@ -17,6 +17,13 @@ Builder = Callable[[Mount], Hardware[Any]]
 # By kind and name: "module:callable", with "[extra]" behind it if it needs one. Loaded only when named.
 BUILT_IN: dict[tuple[str, str], str] = {
     ("arm", "mujoco"): "haulway.drivers.mujoco.arm:MujocoArm [mujoco]",
+    ("arm", "aubo"): "haulway.drivers.aubo.arm:AuboArm",
+    ("arm", "huayan"): "haulway.drivers.huayan.arm:HuayanArm",
+    ("agv", "seer"): "haulway.drivers.seer.agv:SeerAgv",
+    ("motor", "cia402"): "haulway.drivers.cia402.motor:Cia402Motor [canopen]",
+    ("ptz", "onvif"): "haulway.drivers.onvif.ptz:OnvifPtz",
+    ("camera", "pyav"): "haulway.drivers.media.source:Camera [media]",
+    ("microphone", "pyav"): "haulway.drivers.media.source:Microphone [media]",
 }
 
 

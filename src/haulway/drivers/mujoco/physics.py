@@ -38,6 +38,8 @@ class ArmPhysics(ArmController):
         super().__init__(self.data.qpos[self._angles])
         self.step_s = float(model.opt.timestep)
         self.data.ctrl[:] = self.joints_rad
+        # Each servo lags by its damping over its stiffness. Unless that is made up for, lines come out bent.
+        self._lags_s = model.actuator_biasprm[:, 2] / model.actuator_biasprm[:, 1]
         self._still_steps = 0
         mujoco.mj_forward(model, self.data)
 
@@ -116,7 +118,8 @@ class ArmPhysics(ArmController):
 
     def _step(self) -> None:
         super()._step()
-        self.data.ctrl[:] = self.joints_rad  # also without power, where it stands for the brakes
+        # Also without power, where the servos stand for the brakes.
+        self.data.ctrl[:] = self.joints_rad + self._lags_s * self.speeds_rad_s
         mujoco.mj_step(self.model, self.data)
         still = np.abs(self.data.qvel).max() < STILL_RAD_S / 10 and not self.speeds_rad_s.any()
         self._still_steps = self._still_steps + 1 if still else 0

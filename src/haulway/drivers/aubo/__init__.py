@@ -1,0 +1,1 @@
+"""Aubo arms with the ARCS controller, over JSON-RPC."""

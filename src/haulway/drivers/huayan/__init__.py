@@ -1,0 +1,1 @@
+"""Huayan (Han's) Elfin arms, over their text protocol."""

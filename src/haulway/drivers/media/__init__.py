@@ -1,0 +1,1 @@
+"""Cameras and microphones through PyAV: RTSP, a device or a file."""

@@ -1,0 +1,1 @@
+"""The pan, tilt and zoom of ONVIF cameras."""

@@ -1,0 +1,141 @@
+"""The driver of a SEER vehicle that belongs to a work cell.
+
+Rules:
+- A navigation is followed by an id of our own, since the vehicle's general status may still be the last one's.
+  It counts as taken once the vehicle lists that id.
+- A velocity always has a duration, since the vehicle reads 0 as "for ever".
+"""
+
+import asyncio
+import math
+import secrets
+from collections.abc import Mapping
+from typing import Annotated
+
+from msgspec import Meta
+
+from haulway.cell.config import Mount
+from haulway.cell.ports import Agv, AgvState, Navigation, Velocity
+from haulway.drivers.seer import wire
+from haulway.drivers.seer.wire import Message, SeerClient, SeerLine, SeerRefusalError, TaskStatus
+from haulway.drivers.vendor.line import NoAnswerError, NotSentError
+from haulway.errors import RefusedError
+from haulway.safety import IDLE, Permit, Reason
+from haulway.sim.clock import loop_speed
+from haulway.site.sections import Name, Section
+
+SHOW_LIMIT_S = 2.0
+ENDINGS = {
+    TaskStatus.COMPLETED: Navigation.ARRIVED,
+    TaskStatus.FAILED: Navigation.FAILED,
+    TaskStatus.OVERTIME: Navigation.FAILED,
+    TaskStatus.CANCELLED: Navigation.CANCELED,
+}
+UNLISTED = (TaskStatus.NONE, TaskStatus.NOT_FOUND)
+REASONS = {
+    **dict.fromkeys((40001, 40002, 40003), Reason.INVALID_ARGUMENT),
+    40102: Reason.BACKPRESSURE,
+}
+TIMED_OUT = 40100  # within the vehicle, which may yet act
+
+
+class Options(Section, frozen=True, kw_only=True):
+    host: Name
+    status_port: Annotated[int, Meta(ge=1, le=65529)] = wire.STATUS_PORT
+
+
+class SeerAgv(Agv):
+    resets_faults = True
+
+    def __init__(self, mount: Mount) -> None:
+        options = mount.read(Options)
+        self._client = SeerClient(SeerLine(options.host, options.status_port))
+        self._task_id = ""  # of the navigation under way
+        self._navigation = Navigation.IDLE
+        self._driven_until_s = 0.0
+
+    async def close(self) -> None:
+        self._client.line.close()
+
+    async def _status_of(self, task_id: str) -> TaskStatus:
+        return (await self._client.read(Message.TASKS, wire.Tasks, {"task_ids": [task_id]})).status(task_id)
+
+    async def _follow_navigation(self) -> None:
+        if task_id := self._task_id:
+            status = await self._status_of(task_id)
+            if task_id != self._task_id:  # a new one has replaced it meanwhile
+                return
+            if status.ended:
+                self._task_id, self._navigation = "", ENDINGS.get(status, Navigation.FAILED)
+            if status in UNLISTED:
+                raise ConnectionError("the vehicle has forgotten its task, so it has restarted")
+
+    async def read(self) -> AgvState:
+        client = self._client
+        driven = asyncio.get_running_loop().time() < self._driven_until_s
+        await self._follow_navigation()
+        navigation = self._navigation
+        anyones = await client.read(Message.NAVIGATION, wire.Navigation)
+        try:
+            speed = await client.read(Message.SPEED, wire.Speed)
+        except (SeerRefusalError, NoAnswerError):  # if the link is gone, the next request shows it
+            speed = None
+        pose = await client.read(Message.POSE, wire.Pose)
+        alarms = await client.read(Message.ALARMS, wire.Alarms)
+        at_work = driven or navigation is Navigation.RUNNING or not anyones.task_status.ended
+        facts = IDLE.but(
+            moving=speed and not speed.still,
+            quiescent=False if at_work else speed and speed.still,
+            emergency_stop=(await client.read(Message.EMERGENCY, wire.Emergency)).active,
+            fault=bool(alarms.fatals or alarms.errors),
+            degraded=bool(alarms.warnings),
+        )
+        return AgvState(
+            facts=facts,
+            x_m=pose.x,
+            y_m=pose.y,
+            theta_rad=pose.angle,
+            velocity=Velocity(speed.vx, speed.vy, speed.w) if speed else None,
+            navigation=navigation,
+            station=pose.current_station,
+        )
+
+    async def stop(self) -> None:
+        try:
+            await self._client.stop()
+        except (NotSentError, NoAnswerError) as error:
+            raise ConnectionError(str(error)) from error
+        except SeerRefusalError as error:
+            raise RefusedError(Reason.STOP_UNCONFIRMED, str(error)) from None
+        self._driven_until_s = 0.0
+
+    async def _command(self, number: Message, body: Mapping[str, object] | None, permit: Permit) -> None:
+        try:
+            await self._client.command(number, body, lambda: not permit.lapsed())
+        except NotSentError as error:
+            lapsed = permit.lapsed()
+            raise lapsed.error() if lapsed else RefusedError(Reason.DEVICE_DISCONNECTED, str(error)) from None
+        except SeerRefusalError as error:
+            if error.code == TIMED_OUT:
+                raise
+            raise RefusedError(REASONS.get(error.code, Reason.DEVICE_NOT_READY), str(error)) from None
+
+    async def reset_fault(self, permit: Permit) -> None:
+        try:
+            await self.stop()  # or it would go on with its task once the error is gone
+        except (RefusedError, ConnectionError) as error:
+            raise RefusedError(Reason.HARDWARE_UNSAFE, f"may keep its old task: it {error}") from None
+        await self._command(Message.CLEAR_ERRORS, None, permit)
+
+    async def navigate(self, station: str, permit: Permit) -> None:
+        task_id = secrets.token_hex(12)
+        await self._command(Message.GO_TO, {"id": station, "task_id": task_id}, permit)
+        async with asyncio.timeout(SHOW_LIMIT_S * loop_speed()):
+            while await self._status_of(task_id) in UNLISTED:
+                await asyncio.sleep(self.timing.poll_s * loop_speed())
+        self._task_id, self._navigation = task_id, Navigation.RUNNING
+
+    async def drive(self, velocity: Velocity, duration_s: float, permit: Permit) -> None:
+        body = dict(zip(("vx", "vy", "w"), velocity, strict=True), duration=math.ceil(duration_s * 1000))
+        await self._command(Message.MOTION, body, permit)
+        self._driven_until_s = asyncio.get_running_loop().time() + duration_s * loop_speed()

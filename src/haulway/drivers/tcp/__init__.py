@@ -1,0 +1,1 @@
+"""What the drivers of cell devices on plain TCP share, and their simulators."""

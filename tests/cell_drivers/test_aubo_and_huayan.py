@@ -1,0 +1,145 @@
+"""What is particular to each controller. The bytes are as in the makers' SDKs, not as in our simulators."""
+
+import asyncio
+import json
+import math
+
+import pytest
+
+from haulway.cell.arm import MoveJoints, MoveLinear, PowerOn
+from haulway.cell.orders import ResetFault
+from haulway.cell.ports import Pose
+from haulway.drivers.aubo.wire import Code, read_text
+from haulway.drivers.huayan.wire import Fsm
+from haulway.drivers.tcp.link import TcpLink
+from haulway.errors import InputError
+from haulway.safety import DeviceState, Execution, Reason
+from tests.cell_drivers.rigs import Aubo, Huayan, benched, build, run_on
+
+NEAR = [0.1, 0, 0, 0, 0, -0.05]
+
+
+@pytest.fixture
+def sent(monkeypatch):
+    requests, ask = [], TcpLink.ask
+
+    def recording(link, request, *others, **options):
+        requests.append(request)
+        return ask(link, request, *others, **options)
+
+    monkeypatch.setattr(TcpLink, "ask", recording)
+    return requests
+
+
+@benched(Aubo)
+async def test_aubo_gets_the_acceleration_before_the_speed(bench, sent):
+    await bench.do(PowerOn(), MoveJoints(NEAR, 2, 20))
+    (move,) = [json.loads(each) for each in sent if b"moveJoint" in each]
+    assert (move["jsonrpc"], move["method"]) == ("2.0", "rob1.MotionControl.moveJoint")
+    assert move["params"] == [NEAR, 20, 2, 0, 0]
+
+
+def test_json_texts_are_told_apart_however_they_arrive():
+    async def main():
+        reader = asyncio.StreamReader()
+        for byte in b'{"id":1,"error":{"message":"a } \\" b"}}\r\n{"id":2,"result":[0.5]}':
+            asyncio.get_running_loop().call_soon(reader.feed_data, bytes([byte]))
+        return [(await read_text(reader))["id"] for _ in range(2)]
+
+    assert asyncio.run(main()) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"),
+    [
+        (Code.BUSY, Reason.BACKPRESSURE),
+        (-Code.BAD_STATE, Reason.DEVICE_NOT_READY),
+        (-Code.INVALID_ARGUMENT, Reason.INVALID_ARGUMENT),
+        (-Code.TIMEOUT, Reason.OUTCOME_UNKNOWN),
+        (77, Reason.OUTCOME_UNKNOWN),
+        (Code.OK, Reason.OUTCOME_UNKNOWN),  # and then no sign of the move
+    ],
+)
+@benched(Aubo)
+async def test_only_a_code_that_proves_it_says_that_a_move_was_not_taken(bench, code, reason):
+    await bench.do(PowerOn())
+    bench.simulator.codes["moveJoint"] = code
+    assert await bench.refusal(MoveJoints(NEAR)) is reason
+    assert (bench.device.state is DeviceState.QUARANTINED) == (reason is Reason.OUTCOME_UNKNOWN)
+
+
+@benched(Aubo)
+async def test_a_move_that_a_stop_drops_before_it_shows_leaves_no_doubt(bench):
+    await bench.do(PowerOn())
+    bench.simulator.plan_s = 60
+    moving = bench.begin(MoveJoints(NEAR))
+    await bench.until(lambda: "moveJoint" in bench.simulator.heard, "sent")
+    assert (await bench.gate.stop_all()).proved
+    assert ((await moving).execution, bench.device.state) == (Execution.CANCELED, DeviceState.OPEN)
+
+
+@benched(Aubo)
+async def test_a_stop_ends_a_program_and_asks_again_while_the_controller_is_busy(bench):
+    await bench.at_work()
+    bench.simulator.program, bench.simulator.codes["clearPath"] = "Running", Code.BUSY
+    assert (await bench.gate.stop_all()).proved
+    assert (bench.simulator.program, bench.rig.arm.has_work) == ("Stopped", False)
+
+
+@benched(Aubo)
+async def test_a_protective_stop_stays_locked_while_the_old_path_cannot_be_dropped(bench):
+    arm = bench.rig.arm
+    await bench.do(PowerOn())
+    arm.inhibit("protective_stop", True)
+    await bench.sees(protective_stop=True)
+    arm.move_joints([1] * 6, 1, 1)
+    bench.simulator.codes["clearPath"] = Code.BAD_STATE
+    assert await bench.refusal(ResetFault()) is Reason.HARDWARE_UNSAFE
+    await bench.do(ResetFault())
+    await bench.stays_idle()
+
+
+@benched(Aubo)
+async def test_teaching_and_a_safety_mode_that_we_do_not_know_admit_nothing(bench):
+    bench.simulator.operational_mode = "Manual"
+    await bench.sees(ready=False)
+    bench.simulator.operational_mode = "Automatic"
+    bench.simulator.methods["rob1.RobotState.getSafetyModeType"] = lambda: "Undefined"
+    await bench.sees(ready=True, emergency_stop=None)
+    assert await bench.refusal(PowerOn()) is Reason.SAFETY_STATE_UNKNOWN
+
+
+def test_a_robot_that_the_controller_does_not_have_is_named():
+    async def test(bench):
+        await bench.until(lambda: bench.device.failure, "failed")
+        assert "one of ['rob1']" in bench.device.failure.detail
+
+    run_on(Aubo(robot="rob2"), test, opens=False)
+
+
+@benched(Huayan)
+async def test_huayan_gets_millimetres_and_degrees_in_the_order_of_its_sdk(bench, sent):
+    await bench.do(PowerOn(), MoveJoints([math.pi / 18, 0, 0, 0, 0, 0], math.pi / 2, 4 * math.pi))
+    await bench.do(MoveLinear(Pose(0.05, 0, 0.01, 0, 0, math.pi / 36), 0.5, 5))
+    assert [each.decode().replace(".000000", "") for each in sent if b"WayPoint" in each] == [
+        "WayPoint,0,0,0,0,0,0,0,10,0,0,0,0,0,TCP,Base,90,720,0,0,1,0,0,0,hw1,;",
+        "WayPoint,0,50,0,10,0,0,5,10,0,0,0,0,0,TCP,Base,500,5000,0,1,0,0,0,0,hw2,;",
+    ]
+
+
+@benched(Huayan)
+async def test_a_controller_that_keeps_its_waypoints_proves_no_stop(bench):
+    bench.simulator.stop_keeps_waypoints, bench.device.stop_timeout_s = True, 0.5
+    await bench.at_work()
+    assert not (await bench.gate.stop_all()).proved
+
+
+@benched(Huayan)
+async def test_a_released_emergency_stop_that_waits_for_its_reset_shows_as_a_fault(bench):
+    bench.simulator.power = Fsm.EMERGENCY_STOP
+    await bench.sees(emergency_stop=False, fault=True)
+
+
+def test_a_tool_name_cannot_shift_the_fields_of_a_request():
+    with pytest.raises(InputError, match="tool"):
+        build("arm", "huayan", host="127.0.0.1", tool="TCP,Base,900")
