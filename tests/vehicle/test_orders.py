@@ -421,3 +421,12 @@ async def test_without_the_broker_it_drives_its_base_and_reports_on_return(versi
         "ONLINE",
         "OFFLINE",
     ]
+
+
+@virtual
+async def test_a_late_copy_of_a_replaced_order_does_not_start_the_idle_vehicle():
+    r = await rig()
+    for message in (order([0, 2]), order([2, 0], name="back"), order([0, 2])):
+        await r.send(message)
+        await r.finish()
+    assert r.is_at(0) and (r.state["orderId"], r.errors) == ("back", ["orderUpdateError"])
