@@ -11,6 +11,7 @@ from pathlib import Path
 import structlog
 
 from haulway.api.backend import AuditReader, Backend
+from haulway.apps.site_cells import SiteCells
 from haulway.drivers.mqtt.link import Link
 from haulway.drivers.plc.control import PlcControl
 from haulway.drivers.plc.memory import PlcMemory
@@ -108,12 +109,16 @@ class Control:
             dispatcher.attach(name, carrier)
         dispatcher.interventions.reader = self.plc.read_again
         dispatcher.explainer.traffic_of = self.fleet.traffic_of
+        self.cells = SiteCells(site, self.gate, simulate=not links.mqtt.real)
+        self.cells.on_change(self.traffic.door)
         self.traffic.on_door = self._request_door
         for door in self.plc.doors.values():
             door.on_change.append(self.traffic.door)
 
     def _request_door(self, name: str, wanted: bool) -> None:
-        if door := self.plc.doors.get(name):  # one that no PLC reports stays shut
+        if name in self.site.cells:
+            self.cells.request(name, wanted)
+        elif door := self.plc.doors.get(name):  # one that no PLC reports stays shut
             door.request(wanted)
 
     def _build_plugins(self, around: Surroundings) -> None:
@@ -150,6 +155,7 @@ class Control:
         self.dispatcher.start()
         self.fleet.start()
         self.plc.start()
+        self.cells.start()
         for plugin in self.plugins:
             plugin.start()
         self.links.mqtt.start()

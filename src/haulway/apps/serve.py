@@ -113,7 +113,7 @@ class Server:
             if options.faults:
                 backend = DemoBackend.around(backend, options.faults)
             self.url = await stack.enter_async_context(serve_http(backend, gateway, options.http))
-            services = [system_service(site.name, control.gate, gateway)]
+            services = [system_service(site.name, control.gate, gateway), *control.cells.services()]
             address = options.grpc or f"127.0.0.1:{_usual_or_free(GRPC_PORT, '--grpc')}"
             self.grpc = await stack.enter_async_context(serve_grpc(gateway, address, services))
             self._watch_store()

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -30,8 +30,13 @@ class Step(msgspec.Struct, frozen=True):
     wait_s: float = 0.0
 
 
-def run_action(cell: "Cell", command: Command, steps: Sequence[Step]) -> asyncio.Future[Outcome]:
-    """The command's id is the action's. Nothing moves unless every step is sound."""
+def run_action(
+    cell: "Cell", command: Command, steps: Sequence[Step], generations: Mapping[str, int]
+) -> asyncio.Future[Outcome]:
+    """The command's id is the action's. Nothing moves unless every step is sound.
+
+    `generations` are those that the client expects, by device.
+    """
     expect(0 < len(steps) <= MAX_STEPS, f"an action has 1 to {MAX_STEPS} steps")
     seen: set[str] = set()
     for number, step in enumerate(steps, 1):
@@ -39,7 +44,7 @@ def run_action(cell: "Cell", command: Command, steps: Sequence[Step]) -> asyncio
             _check(cell, step, seen)
         except RefusedError as error:
             raise RefusedError(error.reason, f"step {number}: {error.detail}") from None
-    units = dict.fromkeys(cell.unit(step.device) for step in steps if step.order is not None)
+    names = dict.fromkeys(step.device for step in steps if step.order is not None)
 
     async def script(plan: Plan) -> None:
         for step in steps:
@@ -48,7 +53,7 @@ def run_action(cell: "Cell", command: Command, steps: Sequence[Step]) -> asyncio
             if step.order is not None:
                 await plan.step(step.step_id, cell.unit(step.device), step.order)
 
-    return cell.plans.begin(command, list(units), script)
+    return cell.plans.begin(command, [cell.unit(name) for name in names], script, generations)
 
 
 def _check(cell: "Cell", step: Step, seen: set[str]) -> None:

@@ -46,6 +46,7 @@ class Unit(Driver, Generic[Port, State]):
     def __init__(self, gate: SafetyGate, name: str, kind: str, hardware: Port) -> None:
         self.gate, self.name, self.kind, self.hardware = gate, name, kind, hardware
         self.state: State | None = None  # the newest sample, however old
+        self.heard_s = 0.0  # when it came
         self.latest: object = None  # the last motion that it took
         self.engaged = False  # a queue or a touch task has it, also between two steps
         self.on_sample: list[Callable[[], object]] = []
@@ -165,7 +166,7 @@ class Unit(Driver, Generic[Port, State]):
         facts, before, was_at_rest = self.facts_of(state), self.device.facts, self.at_rest
         if facts.quiescent and (self._sending or sent != self._sent or self.device.session):
             facts = facts.but(quiescent=False)
-        self._linked, self._seen = True, sent
+        self._linked, self._seen, self.heard_s = True, sent, self.gate.loop.time()
         self.device.publish(facts)
         self._announce(before)
         if inhibit_of(facts) and not inhibit_of(before) and before.connected and not was_at_rest:

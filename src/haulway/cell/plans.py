@@ -9,7 +9,7 @@ Rules:
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -110,7 +110,9 @@ class Plans:
         self._running: dict[Plan, asyncio.Future[Outcome]] = {}
         gate.enlist(name, Phase.SCHEDULER, self._pre_empt)
 
-    def begin(self, command: Command, units: Sequence[AnyUnit], script: Script) -> asyncio.Future[Outcome]:
+    def begin(
+        self, command: Command, units: Sequence[AnyUnit], script: Script, generations: Mapping[str, int]
+    ) -> asyncio.Future[Outcome]:
         """Cancelling the future ends only the wait."""
         gate = self._gate
         key = key_of(command.principal, command.command_id)
@@ -128,7 +130,7 @@ class Plans:
         entry = gate.ledger.reserve(key, digest)
         plan = Plan(gate, command, units)
         try:
-            self._admit(plan)
+            self._admit(plan, generations)
         except RefusedError as error:
             self._settle(plan, entry, Execution.REJECTED_BEFORE_DISPATCH, error)
         else:
@@ -137,7 +139,7 @@ class Plans:
             gate.spawn(self._conclude(plan, entry))
         return entry.wait()
 
-    def _admit(self, plan: Plan) -> None:
+    def _admit(self, plan: Plan, generations: Mapping[str, int]) -> None:
         if closed := CLOSED.get(self._gate.state):
             raise closed.error("the cell")
         if len(self._running) >= MAX_RUNNING:
@@ -145,7 +147,7 @@ class Plans:
         for unit in plan.units:
             if unit.engaged:
                 raise RefusedError(Reason.CONTROL_BUSY, f"{unit.name} is used by another queue or task")
-            if plan.command.generation not in (None, unit.device.generation):
+            if generations.get(unit.name) not in (None, unit.device.generation):
                 raise RefusedError(Reason.GENERATION_MISMATCH, f"{unit.name} has reconnected since")
         plan.engage()
 
@@ -181,13 +183,19 @@ class Plans:
         )
         gate.ledger.settle(entry, outcome)
 
-    async def cancel(self, plan_id: str) -> list[Outcome]:
-        """Whoever may stop may cancel anyone's. Returns once the plans of that id have ended."""
+    async def cancel(self, plan_id: str) -> list[str]:
+        """Ends anyone's plans of that id. Returns the devices that were then not proved still."""
         plans = [plan for plan in self._running if plan.command.command_id == plan_id]
         ends = [asyncio.shield(self._running[plan]) for plan in plans]
         for plan in plans:
             plan.task.cancel()
-        return [await end for end in ends]
+        await asyncio.gather(*ends)
+        return [
+            unit.name
+            for plan in plans
+            for unit in plan.units
+            if Reason.STOP_UNCONFIRMED in unit.device.latches
+        ]
 
     async def _pre_empt(self, devices: Devices) -> None:
         tasks = [

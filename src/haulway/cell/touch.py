@@ -67,4 +67,6 @@ def run_touch(plans: Plans, arm: ArmUnit, command: Command, touch: Touch) -> asy
         if not plan.value:
             raise RefusedError(Reason.COMMAND_FAILED, f"{arm.name} touched nothing within {travel_m:g} m")
 
-    return plans.begin(command, [arm], script)
+    return plans.begin(
+        command, [arm], script, {} if command.generation is None else {arm.name: command.generation}
+    )
