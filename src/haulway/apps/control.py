@@ -105,6 +105,7 @@ class Control:
         self.carriers: dict[str, Carrier] = {**self.fleet.vehicles, **self.plc.carriers}
         for plugin in self.plugins:
             self.carriers |= plugin.carriers
+        self.plc.take_in(self.carriers)
         for name, carrier in self.carriers.items():
             dispatcher.attach(name, carrier)
         dispatcher.interventions.reader = self.plc.read_again

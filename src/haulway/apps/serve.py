@@ -24,10 +24,11 @@ from haulway.api.operations.demo import DemoBackend, Faults
 from haulway.api.rpc.server import serve_grpc
 from haulway.api.rpc.system import system_service
 from haulway.apps.control import Control, Links
-from haulway.apps.plant import SimulatedPlant
+from haulway.apps.plant import SimulatedPlant, marks_simulated
 from haulway.apps.process import settle_in
 from haulway.drivers.mqtt.address import BrokerAddress, parse_broker_url
 from haulway.drivers.mqtt.network import NetworkLink
+from haulway.drivers.plugin import find_builder
 from haulway.errors import InputError, RefusedError
 from haulway.flow.alarms import Alarms
 from haulway.safety.leases import SERVER
@@ -35,7 +36,6 @@ from haulway.sim.clock import loop_speed
 from haulway.sim.stand_ins import StandIns
 from haulway.site.model import Site
 from haulway.site.plc_map import plan_wiring
-from haulway.site.plc_signals import plc_devices
 from haulway.store.audit import AuditFile
 from haulway.store.backup import RESTORED
 from haulway.store.store import Store
@@ -103,6 +103,7 @@ class Server:
                 mqtt=NetworkLink(self.broker, f"haulway-server-{site.name}", lambda: store.journal.leading),
                 wirings=self._wirings,
                 simulated_plc=simulated.plc.memory if simulated else None,
+                builder_for=simulated.vendors.builder_for if simulated else find_builder,
             )
             self.control = control = Control(
                 site, store.journal, store.book, links, wall_s=self._wall_s, audit=audit
@@ -169,10 +170,7 @@ class Server:
 
     def _simulate_marked_devices(self, stack: contextlib.AsyncExitStack) -> SimulatedPlant | None:
         site, book = self._site, self.store.book
-        marks = [one.simulated for one in site.vehicles.values()] + [
-            one.simulated for one in plc_devices(site)
-        ]
-        if not any(marks):
+        if not marks_simulated(site):
             return None
         plant = SimulatedPlant(
             site,

@@ -130,7 +130,11 @@ class Simulation:
 
     def restart(self) -> None:
         self.journal = self._open_journal()
-        links = Links(mqtt=self.broker.link("haulway-server"), simulated_plc=self.plant.plc.memory)
+        links = Links(
+            mqtt=self.broker.link("haulway-server"),
+            simulated_plc=self.plant.plc.memory,
+            builder_for=self.plant.vendors.builder_for,
+        )
         book = MemoryTaskBook(self.journal, self._keep_ended)
         self.control = Control(self.site, self.journal, book, links, wall_s=self.loop.time, audit=self.audit)
         self.control.start()

@@ -141,6 +141,8 @@ class Stations:
             return None
         if trip.flight or not settled:
             return None
+        if station.name == task.destination and not (trip.stops or trip.trouble):
+            return None  # delivered; people may take it away before the carrier's report gets through
         trip.verified = False
         if station.occupied and station.pallet is None:
             if not self._past(max(trip.since_s, station.changed_s) + board.site.flow.unmatched_s):

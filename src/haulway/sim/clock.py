@@ -1,9 +1,10 @@
 """Event loops whose clocks are not the wall's. Logic reads time only from its loop, so it runs on any."""
 
 import asyncio
+import math
 import selectors
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -56,6 +57,36 @@ class FastLoop(asyncio.SelectorEventLoop):
         return self._start_s + (time.monotonic() - self._start_s) * self.speed
 
 
+class _Pace(selectors.DefaultSelector):
+    speed = 1.0
+    now_s = 0.0
+    due_s: Callable[[], float]  # where the clock would stand if nothing were late
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        until_s = math.inf if timeout is None else self.now_s + timeout
+        events = super().select(None if timeout is None else max(until_s - self.due_s(), 0) / self.speed)
+        self.now_s = min(self.due_s(), until_s)
+        return events
+
+
+class PacedLoop(FastLoop):
+    """For physics. It keeps pace with the wall, but its clock never passes a timer that has yet to fire.
+
+    So on a busy machine the plant falls behind and catches up, and no motion is ever drawn beyond its end.
+    """
+
+    def __init__(self, speed: float) -> None:
+        self._pace = pace = _Pace()
+        pace.speed = self.speed = speed
+        pace.now_s = self._start_s = time.monotonic()
+        pace.due_s = super().time
+        asyncio.SelectorEventLoop.__init__(self, pace)
+        self._clock_resolution = 1e-6
+
+    def time(self) -> float:
+        return self._pace.now_s
+
+
 def loop_speed() -> float:
     """Loop seconds per wall second. A network is no faster under a fast clock: scale its limits by this."""
     loop = asyncio.get_running_loop()
@@ -85,4 +116,9 @@ def run_virtual(main: Coroutine[Any, Any, Result]) -> Result:
 
 def run_at_speed(main: Coroutine[Any, Any, Result], speed: float) -> Result:
     with asyncio.Runner(loop_factory=None if speed == 1 else lambda: FastLoop(speed)) as runner:
+        return runner.run(main)
+
+
+def run_paced(main: Coroutine[Any, Any, Result], speed: float) -> Result:
+    with asyncio.Runner(loop_factory=lambda: PacedLoop(speed)) as runner:
         return runner.run(main)

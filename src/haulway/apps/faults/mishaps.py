@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from haulway.apps.faults.radio import Radio, Trouble
 from haulway.apps.faults.store import Moment
+from haulway.drivers.vendor.line import Losses
 
 if TYPE_CHECKING:
     from haulway.apps.faults.drill import Drill
@@ -40,6 +41,9 @@ class Mishaps:
             "machine fault": self._break_down,
             "PLC link": self._cut_plc,
             "PLC restart": self._restart_plc,
+            "vendor link": partial(self._disturb_vendor, cut=True),
+            "vendor messages": partial(self._disturb_vendor, cut=False),
+            "vendor robot fault": self._break_robot,
             "broker restart": self._restart_broker,
             "database outage": self._lose_database,
             "StopAll": partial(self._stop, everything=True),
@@ -175,7 +179,7 @@ class Mishaps:
         name, lasts_s = self._machine(), self._lasts_s()
         async with self._strike("signals", name, f"acknowledges nothing for {lasts_s:.1f} s") as struck:
             if struck and name:
-                self._plant.plc.lose_acknowledgement(name, lasts_s)
+                self._plant.plc_of(name).lose_acknowledgement(name, lasts_s)
                 await asyncio.sleep(lasts_s + 0.1)
 
     async def _break_down(self) -> None:
@@ -203,6 +207,31 @@ class Mishaps:
 
         await self._for_a_while(
             "", "the PLC", "restarts", switch_off, lambda _: plc.memory.set_connected(True)
+        )
+
+    # Other makers' fleets and services
+
+    async def _disturb_vendor(self, *, cut: bool) -> None:
+        simulators = self._plant.vendors.simulators
+
+        def disturb(on: bool, name: str) -> None:
+            if cut:
+                simulators[name].set_connected(not on)
+            else:
+                simulators[name].losses = Losses(0.3 * on, 0.2 * on, self._dice)
+
+        name = self._dice.choice(list(simulators)) if simulators else None
+        what = "is cut off" if cut else "loses and repeats messages"
+        await self._for_a_while(what, name, what, partial(disturb, True), partial(disturb, False))
+
+    async def _break_robot(self) -> None:
+        robots = {robot.name: robot for fleet in self._plant.vendors.robots.values() for robot in fleet}
+        await self._for_a_while(
+            "drive",
+            self._choose(robots),
+            "breaks down",
+            lambda name: robots[name].set(fault=True),
+            lambda name: robots[name].set(fault=False),
         )
 
     # The server and what it stands on

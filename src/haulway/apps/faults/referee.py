@@ -77,6 +77,8 @@ class Referee:
         plant = self._plant
         if vehicle := plant.floor.vehicles.get(name):
             return vehicle.body.driving or plant.plant.in_transfer(name)
+        if robots := plant.vendors.robots.get(name):
+            return any(robot.moving for robot in robots)
         machine = plant.hardware.lifts.get(name) or plant.hardware.conveyors.get(name)
         return machine is not None and machine.moving
 

@@ -51,7 +51,7 @@ def plant(
     """
     from haulway.apps.plant import PlantOptions, run_plant
     from haulway.apps.process import log_to_stderr
-    from haulway.sim.clock import run_at_speed
+    from haulway.sim.clock import run_paced
     from haulway.site.load import load_site
     from haulway.site.task_list import read_task_list
 
@@ -60,7 +60,7 @@ def plant(
     loaded = load_site(site, encoding)
     listed = read_task_list(tasks, loaded, encoding=encoding) if tasks else []
     options = PlantOptions(broker=broker, plc=plc, share=share, trace=trace)
-    run_at_speed(run_plant(loaded, options, listed), speed)
+    run_paced(run_plant(loaded, options, listed), speed)
 
 
 def simulator(
