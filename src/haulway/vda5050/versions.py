@@ -154,6 +154,7 @@ class Dialect:
     handling_parameters: Mapping[str, str] = field(default_factory=dict)  # defaults for pick and drop
     flat_parameters: bool = False  # it rejects an action parameter whose value is an object
     repeats_stitched_actions: bool = False  # so an update's first node must go out without its actions
+    pauses_instant_actions: bool = False  # so one sent during a pause would run unforeseen at its end
     misreads_orientation: bool = False  # as a heading on the map, so an edge must go out without one
 
 
@@ -168,5 +169,6 @@ DIALECTS = {
         flat_parameters=True,
         repeats_stitched_actions=True,
         misreads_orientation=True,
+        pauses_instant_actions=True,
     ),
 }

@@ -90,6 +90,10 @@ class Operating:
             raise RefusedError(Reason.INVALID_ARGUMENT, f"{name} does not know its heading, so give one")
         if moves(state) or (has_order(state) and not vehicle.why):
             raise RefusedError(Reason.STILL_MOVING, f"{name} is on its way; pause it first")
+        if state.paused and vehicle.channel.codec.dialect.pauses_instant_actions:
+            raise RefusedError(
+                Reason.DEVICE_NOT_READY, f"{name} takes no position while paused; stop it, then resume it"
+            )
         if refusal := vehicle.steering.device.why_not(Intent.CONFIGURE, principal):
             raise refusal.error(name)
         if vehicle.record.order:  # it must not take up its old route from the new place

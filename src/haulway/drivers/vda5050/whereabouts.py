@@ -32,6 +32,7 @@ class Whereabouts:
         self._told: Pose | None = None  # the last pose that traffic heard of while it had no route
         self._tried: Pose | None = None
         self._taken_at: Pose | None = None  # where a person took over a vehicle that keeps its order
+        self._braking_m = 0.0  # that it may still roll from there
         self._edge: str | None = None  # the one that it was on when its order was withdrawn
         if not mover.placed:
             self._record.anchor = None
@@ -96,13 +97,22 @@ class Whereabouts:
     def _holds_its_place(self, state: State, pose: Pose, steered: bool) -> bool:
         assert self._record.anchor
         if state.operating_mode is OperatingMode.INTERVENED and has_order(state):
-            self._taken_at = self._taken_at or pose
-            return _apart_m(pose, self._taken_at) <= self._tolerance_m
+            return self._only_brakes(state, pose)
         if not steered:
             return False
         # A vehicle reports a node as passed some way before it, and then brakes.
         arriving = self._record.order is not None and (moves(state) or works(state))
         return arriving or _apart_m(pose, self._record.anchor) <= self._tolerance_m
+
+    def _only_brakes(self, state: State, pose: Pose) -> bool:
+        if self._taken_at is None:
+            fleet = self._wording.fleet
+            self._taken_at, self._braking_m = pose, fleet.speed_m_s**2 / (2 * fleet.acceleration_m_s2)
+        if _apart_m(pose, self._taken_at) > self._tolerance_m + self._braking_m:
+            return False
+        if self._braking_m and not moves(state):
+            self._taken_at, self._braking_m = pose, 0.0
+        return True
 
     def _place(self, state: State, pose: Pose, loaded: bool) -> None:
         if self._tried and _apart_m(pose, self._tried) <= STILL_M:
