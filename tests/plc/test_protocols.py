@@ -12,7 +12,7 @@ from haulway.sim.clock import run_at_speed
 from haulway.site.plc_map import plan_wiring
 from haulway.site.plc_signals import LIFT
 from tests.conftest import free_port
-from tests.plc.rig import SITE, drop, on_the_wire, pick, write_site
+from tests.plc.rig import SITE, Rig, drop, on_the_wire, pick, write_site
 
 SPEED = 50
 LIBRARIES = {"modbus": "pymodbus", "opc.tcp": "asyncua", "s7": "snap7"}
@@ -248,3 +248,47 @@ def test_a_port_that_is_taken_is_a_clear_error(site):
 
     with pytest.raises(InputError, match="cannot serve the PLC"):
         asyncio.run(main())
+
+
+def test_an_opc_ua_plc_with_certificates_and_a_password_lets_only_those_in(tmp_path, monkeypatch):
+    pytest.importorskip("asyncua")
+    from asyncua import ua
+    from asyncua.crypto.cert_gen import setup_self_signed_certificate
+    from asyncua.crypto.permission_rules import User, UserRole
+    from cryptography.x509.oid import ExtendedKeyUsageOID
+
+    class Users:
+        def get_user(self, iserver, username=None, password=None, certificate=None):
+            return User(role=UserRole.User) if (username, password) == ("wcs", "right") else None
+
+    async def main():
+        for name in ("ours", "theirs", "other"):
+            files = tmp_path / f"{name}.pem", tmp_path / f"{name}.der"
+            uses = [ExtendedKeyUsageOID.CLIENT_AUTH, ExtendedKeyUsageOID.SERVER_AUTH]
+            await setup_self_signed_certificate(*files, f"urn:{name}", "localhost", uses, {})
+        plc = f'[[plc]]\nname = "line"\nurl = "opc.tcp://127.0.0.1:{free_port()}"\ndefault_map = true\n'
+        plc += 'user = "wcs"\npassword_env = "PLC_PASSWORD"\ncertificate = "ours.der"\nprivate_key = "ours.pem"\n'
+        sites = {
+            name: write_site(tmp_path, f'{plc}server_certificate = "{name}.der"\n')
+            for name in ("theirs", "other")
+        }
+        rig = Rig(sites["theirs"], plan_wiring(sites["theirs"], None))
+        server = rig.servers[0]._simulator.server
+        server.set_security_policy([ua.SecurityPolicyType.Basic256Sha256_SignAndEncrypt])
+        server.iserver.set_user_manager(Users())
+        await server.load_certificate(tmp_path / "theirs.der")
+        await server.load_private_key(tmp_path / "theirs.pem")
+        await rig.servers[0].start()
+        outcomes = []
+        for trusted, password in (("theirs", "wrong"), ("other", "right"), ("theirs", "right")):
+            monkeypatch.setenv("PLC_PASSWORD", password)
+            link = open_link(plan_wiring(sites[trusted], None)[0])
+            link.start()
+            await rig.until(lambda link=link: link.why != "has not answered yet")
+            assert "see the log" not in link.why
+            outcomes.append(link.online)
+            link.close()
+        await rig.servers[0].stop()
+        assert outcomes == [False, False, True]
+
+    asyncio.run(main())

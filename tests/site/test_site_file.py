@@ -185,3 +185,17 @@ def test_the_schema_accepts_real_sites_and_refuses_a_slip():
     for text in (VENDORS, *(path.read_text() for path in EXAMPLES.glob("*/site.toml"))):
         validator.validate(tomllib.loads(text))
     assert not validator.is_valid(tomllib.loads(CAMPUS.replace("speed_m_s", "speed")))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('name =\xa0"x"', "no-break space"),
+        ("name = \u201cx\u201d", "quotation mark"),
+        ('name = "x"\rparking = []', "carriage"),
+    ],
+)
+def test_a_character_that_only_looks_like_toml_is_named(tmp_path, text, cause):
+    (tmp_path / "site.toml").write_bytes(text.encode())
+    with pytest.raises(InputError, match=cause):
+        load_site(tmp_path / "site.toml")

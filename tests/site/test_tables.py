@@ -173,3 +173,12 @@ def test_written_text_reads_back_unchanged(text):
 
 def test_a_written_task_list_reads_back():
     assert read_task_list(task_list_text(TASKS).encode(), SITE) == TASKS
+
+
+def test_a_last_row_of_totals_is_skipped_and_a_space_that_does_not_break_is_a_space():
+    columns, problems = [Column("node", required=True), Column("x", float)], Problems()
+    rows = read_table("node;x\nTotal;1\nRampe\xa0Süd;2,5\nTotal:;3,5\n".encode(), columns, problems)
+    assert [row["node"] for row in rows] == ["Total", "Rampe Süd"]
+    assert [problem.text for problem in problems.found] == [
+        "the table, row 4: it is skipped as a row of totals"
+    ]

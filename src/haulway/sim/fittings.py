@@ -65,6 +65,10 @@ class DoorBody:
     def stuck(self) -> bool:
         return self._stuck
 
+    @property
+    def moving(self) -> bool:
+        return self._timer is not None
+
     def request(self, open_it: bool) -> None:
         self._wanted = open_it
         if self._timer and (self._stuck or not open_it):

@@ -21,6 +21,7 @@ _NUMBER = {
 _ROUNDED_CODE = re.compile(r"\d([.,]\d+)?E\+\d\d")
 _KEPT_AS_TEXT = re.compile(r"""="(.*)"|'([' ]*[-=+@].*)""")
 _PLAIN = {0x2212: ord("-")} | {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # as Chinese keyboards type
+_SPACES = dict.fromkeys((0xA0, 0x202F, 0x3000), " ")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
@@ -50,7 +51,8 @@ def as_text(cell: object, pads_numbers: bool, max_length: int) -> str:
         raise Unreadable(f"it has {len(cell)} characters, and must have 1 to {max_length}")
     if _CONTROL.search(cell):
         raise Unreadable(f"{quoted(cell)} holds a line break or another control character")
-    return unicodedata.normalize("NFC", cell)  # a Mac may store an accent apart from its letter
+    # A Mac may store an accent apart from its letter, and text from a web page has spaces that do not break.
+    return unicodedata.normalize("NFC", cell).translate(_SPACES)
 
 
 def as_flag(cell: object) -> bool:

@@ -47,12 +47,14 @@ def load_site(path: Path | str, encoding: str | None = None) -> Site:
         rows = list(read_table(source, SIGNALS, problems, sheet="signals", encoding=encoding))
     problems.raise_errors()
     signals = [SignalSettings(**{key: v for key, v in row.values.items() if v is not None}) for row in rows]
-    typed = [f"{path}, [[signal]] {number}" for number in range(1, len(file.signal) + 1)]
+    typed = len(file.signal)
     file = replace(file, station=(*stations, *file.station), signal=(*file.signal, *signals))
     site = assemble(file, roadmap, path, problems)
-    places = [*typed, *(row.place("address") for row in rows)]
-    for index, cause in signal_problems(site):
-        problems.error(path if index is None else places[index], cause)
+    for index, column, cause in signal_problems(site):
+        if index is not None and index >= typed:
+            rows[index - typed].error(column, cause)
+        else:
+            problems.error(path if index is None else f"{path}, [[signal]] {index + 1}", cause)
     problems.raise_errors()
     return site
 

@@ -13,6 +13,8 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from itertools import count
 
+from msgspec.structs import replace
+
 from haulway.errors import InputError
 from haulway.site.model import Site
 from haulway.site.plc import Plc, SignalSettings
@@ -26,11 +28,13 @@ from haulway.site.plc_addresses import (
     parse_endpoint,
 )
 from haulway.site.plc_signals import CONVEYOR, LIFT, PLC, Device, Role, plc_devices
+from haulway.site.table import folded
 
 DEFAULT_PLC = "plc"
 DEFAULT_TAG_BYTES = 64
 FIRST_OUTPUT_REGISTER = 40000
 SHOWN_PROBLEMS = 20
+SIGNAL_ALIASES = {"接驳位状态": "occupied"}
 
 Problem = tuple[int | None, str]  # with the index into `site.signals`, if it is about one
 Given = dict[str, tuple[int, SignalSettings]]  # of one device, by signal
@@ -70,11 +74,12 @@ def unsensed(site: Site, wirings: list[Wiring]) -> list[str]:
     ]
 
 
-def signal_problems(site: Site) -> list[Problem]:
-    """What is wrong whatever `--plc` will say."""
+def signal_problems(site: Site) -> list[tuple[int | None, str, str]]:
+    """What is wrong whatever `--plc` will say: the row, its column and the cause."""
     if not site.signals and not site.plcs:
         return []
-    return _Planner(site, _stand_in(site), any_host=True).problems
+    planner = _Planner(site, _stand_in(site), any_host=True)
+    return [(index, planner.columns.get(index, "address"), cause) for index, cause in planner.problems]
 
 
 def io_rows(site: Site, plc_url: str | None) -> Iterator[Sequence[object]]:
@@ -124,6 +129,7 @@ class _Planner:
         self.site = site
         self.problems: list[Problem] = []
         self.unwired: list[Problem] = []  # those that another `--plc` might cure
+        self.columns: dict[int | None, str] = {}  # of the faulty rows whose address is not the fault
         self.wirings: dict[str, Wiring] = {}
         self._rows: dict[tuple[str, str], int] = {}
         self._default: Wiring | None = None
@@ -181,14 +187,22 @@ class _Planner:
     def _given(self, devices: list[Device]) -> dict[str, Given]:
         roles = {device.name: [role.name for role in device.roles] for device in devices}
         given: dict[str, Given] = {}
+        alike: dict[str, list[str]] = {}
+        for device in roles:
+            alike.setdefault(folded(device), []).append(device)
         for index, row in enumerate(self.site.signals):
-            name = "_".join(row.signal.lower().split())
+            name = "_".join(folded(row.signal).split())
+            name = SIGNAL_ALIASES.get(name, name)
+            if row.device not in roles and len(meant := alike.get(folded(row.device), ())) == 1:
+                row = replace(row, device=meant[0])
             if row.device not in roles:
                 near = "".join(f"; did you mean {near}?" for near in get_close_matches(row.device, roles, 1))
                 self.problems.append((index, f"{row.device} is no device with signals{near}"))
+                self.columns[index] = "device"
             elif name not in roles[row.device]:
                 known = ", ".join(roles[row.device])
                 self.problems.append((index, f"{row.device} has no signal {row.signal}; it has {known}"))
+                self.columns[index] = "signal"
             elif name in given.setdefault(row.device, {}):
                 self.problems.append((index, f"{row.device} {name} has two addresses"))
             else:

@@ -6,6 +6,7 @@ Every unknown key and every faulty table is reported in one go. Both kinds of fl
 
 import re
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -68,7 +69,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
-        raise InputError(f"{path}: it is not valid TOML: {error}") from error
+        raise InputError(f"{path}: it is not valid TOML: {error}{_look_alike(text, str(error))}") from error
     level: list[Any] = [document]
     for _ in range(MAX_NESTING):
         inner = (each.values() if isinstance(each, dict) else each for each in level)
@@ -76,6 +77,17 @@ def read_toml(path: Path) -> dict[str, Any]:
     if level:
         raise too_deep
     return document
+
+
+def _look_alike(text: str, error: str) -> str:
+    """Word processors and Chinese keyboards type characters that cannot be told from TOML's by eye."""
+    at = re.search(r"line (\d+), column (\d+)", error)
+    found = text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 :][:1] if at else ""
+    if found == "\r":
+        return "; the lines end in a bare carriage return"
+    return (
+        f"; that is a {unicodedata.name(found, 'special character').lower()}" if not found.isascii() else ""
+    )
 
 
 def read_settings(path: Path, shape: type[Shape]) -> Shape:

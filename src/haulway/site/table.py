@@ -20,6 +20,7 @@ from haulway.site.problems import Problems, nearest, quoted, read_limited
 from haulway.site.sheets import MAX_TABLE_BYTES, Sheet, read_sheets
 
 HEADER_WITHIN_ROWS = 100
+TOTALS = ("total", "totals", "grandtotal", "sum", "summe", "gesamt", "合计", "总计")
 FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -58,8 +59,8 @@ class Row:
         if kind not in self.table.folded:
             self.table.folded[kind] = {}
             for each in known:
-                self.table.folded[kind].setdefault(_folded(each), []).append(each)
-        alike = self.table.folded[kind].get(_folded(name), [])
+                self.table.folded[kind].setdefault(folded(each), []).append(each)
+        alike = self.table.folded[kind].get(folded(name), [])
         if len(alike) == 1:
             return alike[0]
         self.table.problems.unknown(self.place(column), kind, name, known)
@@ -109,12 +110,19 @@ def read_table(
     return chosen[0].rows(columns)
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
 def _key(title: object) -> str:
-    return re.sub(r"[\W_]+", "", _folded(str(title)[:200]))
+    return re.sub(r"[\W_]+", "", folded(str(title)[:200]))
+
+
+def _is_total(cells: Sequence[Any]) -> bool:
+    first, *rest = (cell for cell in cells if str(cell).strip())
+    return _key(first) in TOTALS and not any(
+        isinstance(cell, str) and re.search(r"[^\W\d]", cell) for cell in rest
+    )
 
 
 class _Table:
@@ -149,6 +157,8 @@ class _Table:
             for number, cells in enumerate(self.sheet.rows, self.header_row + 1)
             if cells != self.header and any(str(cell).strip() for cell in cells)
         ]
+        if body and _is_total(body[-1][1]):
+            self.problems.warn(f"{self.sheet.name}, row {body.pop()[0]}", "it is skipped as a row of totals")
         numeric = [at for at, column in self.columns.items() if column.kind in (float, int)]
         sign = decimal_sign((cells[at] for _, cells in body for at in numeric), self.sheet.delimiter)
         empty = dict.fromkeys(column.name for column in columns)
