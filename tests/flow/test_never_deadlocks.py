@@ -179,3 +179,44 @@ async def test_each_pallet_ends_where_its_task_says_whatever_operators_do(rig, d
     assert all(
         cleared[task.id] == task.destination for task in tasks.values() if task.status is TaskStatus.DONE
     )
+
+
+def order_among_four(tmp_path, vehicles, trips):
+    rig = Rig(load_site(Campus(buildings=1, floors=1, vehicles=vehicles, stations=4).write(tmp_path)))
+    for number, (source, destination) in enumerate(trips.split()):
+        rig.order(f"T{number}", f"P{number}", f"B1_L1_0{source}", f"B1_L1_0{destination}")
+    return rig
+
+
+@pytest.mark.parametrize(
+    ("vehicles", "trips"),
+    [
+        (1, "12 21"),
+        (2, "12 34 21 43"),
+        (2, "34 12 23 14 12 41 43"),
+        (3, "24 12 21 42 14 24 43 42"),
+        (3, "12 12 21 12 12 21 31 41"),
+    ],
+)
+def test_pallets_that_stand_on_each_others_destinations_arrive(tmp_path, vehicles, trips):
+    async def main():
+        rig = order_among_four(tmp_path, vehicles, trips)
+        await rig.finish()
+        assert_delivered(rig, len(trips.split()))
+
+    run_virtual(main())
+
+
+def test_a_person_is_called_where_the_plant_has_no_room_to_exchange_pallets(tmp_path):
+    async def main():
+        rig = order_among_four(tmp_path, 1, "12 21 34 43")
+        await rig.until(lambda: rig.flow.alarms.active, 300)
+        alarm = rig.flow.alarms.active[0]
+        assert alarm.kind == "no_room"
+        rig.put(alarm.subject, None)
+        await rig.until(lambda: len(rig.delivered_s) == 3)
+        rig.put(alarm.subject, alarm.pallet)
+        await rig.finish()
+        assert rig.flow.alarms.active == []
+
+    run_virtual(main())

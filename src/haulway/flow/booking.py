@@ -26,9 +26,11 @@ from haulway.kernels import LEAN, Kernel
 SOLVE = Kernel(search.solve, **LEAN)
 TRIES_PER_TRIP = 1
 MAX_WORK = 1500  # tries times trips, for one round
+MAX_REVISED = 64  # booked trips that one round may improve; they take turns
 NEW_TRIPS_WORK = 4000  # the same for first bookings; the rest waits for the next round
 SET_OFF_MARGIN_S = 60
 RETRY_STUCK_S = 15
+NO_ROOM_S = 120
 RESTING_S = 600  # a vehicle that has gone to charge
 FAILING_S = 60  # a carrier in its grace
 MIN_WINDOW = 8  # waiting pallets booked for each fleet and map, on top of two for each vehicle
@@ -53,6 +55,7 @@ class Booking:
         self.refuges = Refuges(board)
         self._rounds = 0
         self._retry_s = 0.0
+        self._blocked: list[str] = []
         self.unfinished = False  # some pallets were left for the next round
 
     def book(self) -> None:
@@ -66,13 +69,34 @@ class Booking:
         for trip in board.trips.values():
             if trip.flight and self._is_barred(trip):
                 self._errands.recall(trip)
-        unbooked = self._unbooked(Choices(board, self.refuges))
+        choices, urgency = Choices(board, self.refuges), Urgency(board)
+        unbooked = self._unbooked(choices, urgency)
         board.upset = False
         # Each failure makes one more trip stuck, pinned or firm, so this bound is never reached.
         for _ in range(3 * len(board.trips) + 1):
-            if self._attempt(unbooked):
+            if self._attempt(unbooked, urgency):
                 break
         board.to_rebook.clear()
+        self.watch_rings(choices.draining)
+
+    def watch_rings(self, draining: set[str]) -> None:
+        """Calls a person to each station that must be emptied, but whose pallet has had nowhere to go."""
+        board, blocked, long_ago_s = self._board, [], self._board.now_s() - NO_ROOM_S
+        for station in sorted(draining):
+            trip = board.timetable.on(board.stations[station].place)
+            if trip and len(trip.stays) == 1 and trip.stuck_s is not None and trip.stuck_s < long_ago_s:
+                blocked.append(station)
+                cause = (
+                    f"Pallets stand on each other's destinations, and there is no room to empty {station}."
+                )
+                remedy = (
+                    f"Take the pallets off {station}, and put none on it until others have arrived there."
+                )
+                board.alarms.sound("no_room", station, cause, remedy, trip.task.id, trip.task.pallet)
+        for station in self._blocked:
+            if station not in blocked:
+                board.alarms.clear("no_room", station)
+        self._blocked = blocked
 
     def _is_barred(self, trip: Trip) -> bool:
         board, carrier = self._board, self._board.carrier_of(trip)
@@ -103,7 +127,7 @@ class Booking:
         )
         return 1 if on_its_way and not trip.firm else 2
 
-    def _unbooked(self, choices: Choices) -> dict[Trip, None]:
+    def _unbooked(self, choices: Choices, urgency: Urgency) -> dict[Trip, None]:
         """The trips to book in this round, those under way first."""
         board, now_s = self._board, self._board.now_s()
         retry = board.upset or now_s >= self._retry_s
@@ -121,10 +145,10 @@ class Booking:
             elif trip in board.to_rebook or (retry and not ahead):
                 urgent[trip] = None
         return dict.fromkeys(
-            [*sorted(urgent, key=lambda trip: not trip.started), *self._admit(waiting, choices)]
+            [*sorted(urgent, key=lambda trip: not trip.started), *self._admit(waiting, choices, urgency)]
         )
 
-    def _admit(self, waiting: list[Trip], choices: Choices) -> list[Trip]:
+    def _admit(self, waiting: list[Trip], choices: Choices, urgency: Urgency) -> list[Trip]:
         """Booking far ahead is wasted work, so each fleet has a window on each map."""
         board = self._board
         self.unfinished = False
@@ -135,7 +159,7 @@ class Booking:
         )
         most = max(NEW_TRIPS_WORK // len(board.trips), 4) if SOLVE.compiled else 2
         admitted: list[Trip] = []
-        for trip in sorted(waiting, key=Urgency(board).weight, reverse=True):
+        for trip in sorted(waiting, key=urgency.weight, reverse=True):
             window = self._window(trip)
             room = min(MIN_WINDOW + 2 * len(board.groups.get(window[0], ())), MAX_WINDOW) - booked[window]
             if len(admitted) >= most and trip.stuck_s is None:
@@ -149,9 +173,9 @@ class Booking:
         station = self._board.site.stations[trip.place.name]
         return station.carriers[0], station.map
 
-    def _attempt(self, unbooked: dict[Trip, None]) -> bool:
+    def _attempt(self, unbooked: dict[Trip, None], urgency: Urgency) -> bool:
         board = self._board
-        sheet = self._state(unbooked)
+        sheet = self._state(unbooked, urgency)
         if sheet is None:
             return True
         self._rounds += 1
@@ -175,21 +199,27 @@ class Booking:
             unbooked |= dict.fromkeys(stay.trip for stay in queue[queue.index(last) + 1 :])
         return False
 
-    def _state(self, unbooked: dict[Trip, None]) -> _Sheet | None:
+    def _state(self, unbooked: dict[Trip, None], urgency: Urgency) -> _Sheet | None:
         board, steps, now_s = self._board, self._board.steps, self._board.now_s()
         trips = [
             trip for trip in board.trips.values() if trip.started or len(trip.stays) > 1 or trip in unbooked
         ]
         if not trips:
             return None
-        choices, urgency = Choices(board, self.refuges), Urgency(board)
+        choices = Choices(board, self.refuges)
         free_s, node, run_price = self._places(urgency)
         stays = [trip.stays[self._fixed(trip) - 1 :] for trip in trips]
         routes: list[tuple[int, ...]] = []
         prices: list[float] = []
         first_route, ready_s, booked_prices = [0], [], []
-        for trip, mine in zip(trips, stays, strict=True):
-            for route, price in choices.of(trip, mine[0]):
+        revised = [
+            row
+            for row, trip in enumerate(trips)
+            if (row + self._rounds * MAX_REVISED // 2) % len(trips) < MAX_REVISED or trip in unbooked
+        ]
+        open_rows = set(revised)
+        for row, (trip, mine) in enumerate(zip(trips, stays, strict=True)):
+            for route, price in choices.of(trip, mine[0]) if row in open_rows else ():
                 routes.append(route)
                 prices.append(price)
             first_route.append(len(routes))
@@ -214,6 +244,7 @@ class Booking:
             steps.pace,
             np.array(ready_s),
             np.array([urgency.weight(trip) for trip in trips]),
+            np.array(revised, np.int64),
             np.array(first_route, np.int64),
             np.ascontiguousarray(table),
             np.array(prices + booked_prices),

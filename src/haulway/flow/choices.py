@@ -3,6 +3,9 @@
 A trip is offered its routes to the destination. It can always stay where it is, at a price. Only a trip that
 cannot reach its destination and is in the way is also offered to step aside: onto a vehicle that its floor
 can spare, a buffer, or a refuge. The prices are tiers so far apart that no saving of time crosses them.
+
+People refill a source as soon as it is empty, so it can be a destination only once its queue has gone. Where
+pallets stand on each other's destinations, the room to step aside all goes to the shortest of their queues.
 """
 
 from collections import Counter
@@ -17,12 +20,11 @@ from haulway.site.model import Station
 
 TIER = 1e7
 WAITS_WELL = 10 * TIER  # for ending anywhere but at the destination
-ON_VEHICLE, ON_BUFFER, ON_REFUGE, ON_DESTINATION, IN_THE_WAY = (
-    WAITS_WELL + tier * TIER for tier in range(1, 6)
+ON_VEHICLE, ON_BUFFER, ON_REFUGE, ON_DESTINATION, ON_LAST_VEHICLES, IN_THE_WAY = (
+    WAITS_WELL + tier * TIER for tier in range(1, 7)
 )
 REFUGES_TRIED = 2  # near each stop on the way
 MAX_ASIDE_ROUTES = 12
-MAX_WAIT_FOR_QUEUE_S = 1800
 
 Choice = tuple[tuple[int, ...], float]  # steps, and a price
 
@@ -83,7 +85,7 @@ class Choices:
         self._board = board
         self._refuges = refuges
         trips = board.trips.values()
-        self._moving = any(len(trip.stays) > 1 for trip in trips)
+        self.draining = _to_drain(board)
         self._wanted = {
             trip.task.destination for trip in trips if trip.stuck_s is not None and trip.aim is Aim.DELIVER
         }
@@ -109,9 +111,9 @@ class Choices:
         destination = board.stations[task.destination]
         if task.destination in board.closed or trip.aim is not Aim.DELIVER:
             return False
-        # People refill a source at once, so a pallet that set off for it would wait on its vehicle for long.
-        refilled = board.register.awaited[task.destination] and board.timetable.on(destination.place)
-        if refilled and self._moving and board.now_s() - trip.since_s < MAX_WAIT_FOR_QUEUE_S:
+        if trip.place.name in self.draining:
+            return True
+        if self._refilled(task.destination):
             return False
         routes = self._routes(trip.stays[0], (*trip.stops, task.destination))
         if not routes or self._heading[task.destination] + bool(
@@ -119,8 +121,11 @@ class Choices:
         ) > self._refuges.room(routes[0]):
             return False
         self._heading[task.destination] += 1
-        self._moving = True
         return True
+
+    def _refilled(self, station: str) -> bool:
+        board = self._board
+        return bool(board.register.awaited[station] and board.timetable.on(board.stations[station].place))
 
     def of(self, trip: Trip, anchor: Stay) -> list[Choice]:
         board, task = self._board, trip.task
@@ -128,14 +133,14 @@ class Choices:
         if self.pinned(trip, anchor):
             return [((), WAITS_WELL)]
         choices: list[Choice] = []
-        if trip.aim is Aim.DELIVER and (
-            task.destination not in board.closed or task.destination == anchor.place.name
-        ):
+        barred = task.destination in board.closed or self._refilled(task.destination)
+        if trip.aim is Aim.DELIVER and (not barred or task.destination == anchor.place.name):
             removal = board.steps.removal(task.destination).index
             routes = self._routes(anchor, (*trip.stops, task.destination))
             choices += [((*self._steps(anchor, route), removal), 0.0) for route in routes]
         choices.append(((), self.ending_price(trip, anchor.place, anchor)))
-        if choices[-1][1] == IN_THE_WAY and (trip.stuck_s is not None or len(choices) == 1):
+        cornered = trip.stuck_s is not None or len(choices) == 1 or anchor.place.name in self.draining
+        if choices[-1][1] == IN_THE_WAY and cornered:
             choices += self._aside(trip, anchor)[:MAX_ASIDE_ROUTES]
         return choices
 
@@ -143,9 +148,10 @@ class Choices:
         """For keeping `place` for ever."""
         board, there = self._board, place is anchor.place
         if station := board.site.stations.get(place.name):
+            if there and place.name in self.draining and anchor is trip.stays[0]:
+                return IN_THE_WAY
             if there and not trip.started and anchor is trip.stays[0]:
-                blocks = trip.aim is Aim.DELIVER and trip.stuck_s is not None and place.name in self._wanted
-                return IN_THE_WAY if blocks and trip.task.destination not in board.closed else WAITS_WELL
+                return WAITS_WELL
             if place.name in self._refuges.vital or (
                 there and place.name in self._wanted and trip.aim is not Aim.SET_DOWN
             ):
@@ -159,22 +165,28 @@ class Choices:
                 if station.buffer
                 else ON_REFUGE
             )
-        fleet = board.site.fleet_of.get(place.name)
-        if fleet and self._spare(
-            trip, fleet.name, trip.stays[-1].step.source if not there else anchor.step.source
-        ):
-            return WAITS_WELL if there else ON_VEHICLE
-        return IN_THE_WAY
+        if not (fleet := board.site.fleet_of.get(place.name)):
+            return IN_THE_WAY
+        price = self._waiting_price(trip, fleet.name, (anchor if there else trip.stays[-1]).step.source)
+        return WAITS_WELL if there and price == ON_VEHICLE else price
 
-    def _spare(self, trip: Trip, fleet: str, station: str) -> bool:
-        """At most half of a floor's vehicles wait with a pallet, and only with one that may soon go on."""
-        vehicles = self._board.working_at(fleet, station)
+    def _waiting_price(self, trip: Trip, fleet: str, station: str) -> float:
+        """Half of a floor's vehicles may wait with a pallet that can soon go on; more only to drain a source."""
+        if trip.aim is not Aim.DELIVER:
+            return IN_THE_WAY
+        board, here = self._board, trip.place.name
+        vehicles = board.working_at(fleet, station)
         ends = (vehicle.place.queue[-1] for vehicle in vehicles if vehicle.place and vehicle.place.queue)
-        waiting = sum(
-            stay is stay.trip.stays[-1] and stay.trip.since_s <= trip.since_s and stay.trip is not trip
-            for stay in ends
+        waiting = [stay.trip for stay in ends if stay is stay.trip.stays[-1] and stay.trip is not trip]
+        if here not in self.draining:
+            older = sum(other.since_s <= trip.since_s for other in waiting)
+            return ON_VEHICLE if older < len(vehicles) // 2 else IN_THE_WAY
+        if len(waiting) < len(vehicles) // 2:
+            return ON_VEHICLE
+        frees_one = not board.register.awaited[here] and any(
+            other.task.destination == here for other in waiting
         )
-        return trip.aim is Aim.DELIVER and waiting < len(vehicles) // 2
+        return ON_LAST_VEHICLES if len(waiting) + 1 < len(vehicles) or frees_one else IN_THE_WAY
 
     def _origin(self, anchor: Stay) -> tuple[str, str | None]:
         assert anchor.place
@@ -199,14 +211,15 @@ class Choices:
         way = onward[0] if onward else ()
         choices: list[Choice] = []
         for hop in way[bool(aboard) :] if trip.started else way[:1]:
-            if hop.carrier in board.site.fleets and self._spare(trip, hop.carrier, hop.source):
+            on_vehicle = hop.carrier in board.site.fleets
+            if on_vehicle and (price := self._waiting_price(trip, hop.carrier, hop.source)) < IN_THE_WAY:
                 pick = board.steps.step((Act.PICK, hop.carrier, hop.source, "", 0)).index
                 routes = (
                     self._routes(anchor, (hop.source,))
                     if hop.source == source or hop.source not in board.closed
                     else []
                 )
-                choices += [((*self._steps(anchor, route), pick), ON_VEHICLE) for route in routes[:1]]
+                choices += [((*self._steps(anchor, route), pick), price) for route in routes[:1]]
         lift = board.site.lifts.get(aboard or "")
         stops = (source, *(hop.destination for hop in way), *(lift.stations if lift else ()))
         for refuge in dict.fromkeys(refuge for stop in stops for refuge in self._refuges.near(stop)):
@@ -217,3 +230,28 @@ class Choices:
                     (self._steps(anchor, route), price) for route in self._routes(anchor, (refuge.name,))[:1]
                 ]
         return choices
+
+
+def _to_drain(board: Board) -> set[str]:
+    """For each ring of pallets that stand on each other's destinations, the station to empty first."""
+    unbooked = [trip for trip in board.trips.values() if not trip.booked and trip.aim is Aim.DELIVER]
+    bound_for = {
+        trip.place.name: trip.task.destination
+        for trip in unbooked
+        if trip.place.name in board.stations and not trip.trouble
+    }
+    wanted = {trip.task.destination for trip in unbooked}
+    ring_of: dict[str, str | None] = {}  # by station, the name of the ring that it waits for
+    for station in bound_for:
+        chain: dict[str, None] = {}
+        while station in bound_for and station not in ring_of and station not in chain:
+            chain[station] = None
+            station = bound_for[station]
+        ring_of |= dict.fromkeys(chain, station if station in chain else ring_of.get(station))
+    frees_vehicle = {trip.task.destination for trip in unbooked if trip.place.name in board.carriers}
+    first: dict[str, tuple[int, bool, str]] = {}
+    for station, ring in ring_of.items():
+        if ring and station in wanted:
+            queue = len(board.register.awaited[station]), station not in frees_vehicle, station
+            first[ring] = min(first.get(ring, queue), queue)
+    return {station for *_, station in first.values()}

@@ -150,6 +150,8 @@ class Dispatcher:
             self._progress.settle_doubt(trip)
         if board.trips:
             self._book_if_due()
+        else:
+            self._booking.watch_rings(set())
         for trip in list(board.trips.values()):
             if not trip.flight:
                 self._move_on(trip)

@@ -22,6 +22,7 @@ HANDLINGS = {
     Act.DROP: (Handling.DROP,),
     Act.CARRY: (Handling.PICK, Handling.DROP),
 }
+_Move = tuple[Stay, Handling, Stage, int]  # with the attempt: all that an errand is made from, but cheaper
 
 
 class Wait(Enum):
@@ -41,6 +42,7 @@ class Errands:
     def __init__(self, board: Board) -> None:
         self._board = board
         self.dispatching = False
+        self._told: dict[CarrierState, list[_Move]] = {}
         self.flights: dict[str, Trip] = {}  # by command id
         for trip in board.trips.values():
             if trip.flight:
@@ -154,13 +156,20 @@ class Errands:
         self._board.wake()
 
     def direct(self, carrier: CarrierState) -> None:
-        errands = self._in_turn(carrier) if carrier.place else self._under_way(carrier)
+        moves = self._in_turn(carrier) if carrier.place else self._under_way(carrier)
         old = carrier.errands
-        if old is not None and len(old) == len(errands) and all(map(_alike, old, errands)):
+        if (
+            old is not None
+            and moves == self._told.get(carrier)
+            and all(_timely(errand, move[0].due_s) for errand, move in zip(old, moves, strict=True))
+        ):
             return
-        carrier.errands = errands
-        if carrier.port:
-            carrier.port.direct(errands)
+        self._told[carrier] = moves
+        errands = tuple(self._errand(stay, handling, stage) for stay, handling, stage, _ in moves)
+        if old is None or len(old) != len(errands) or not all(map(_alike, old, errands)):
+            carrier.errands = errands
+            if carrier.port:
+                carrier.port.direct(errands)
 
     def _flights_of(self, carrier: CarrierState) -> list[Trip]:
         return [
@@ -169,16 +178,16 @@ class Errands:
             if trip.stays[1].step.carrier == carrier.name
         ]
 
-    def _under_way(self, carrier: CarrierState) -> tuple[Errand, ...]:
+    def _under_way(self, carrier: CarrierState) -> list[_Move]:
         """A conveyor, or a fleet that chooses its own vehicles, cannot be sent ahead."""
-        return tuple(
-            self._errand(trip.stays[1], handling, Stage.GO)
+        return [
+            (trip.stays[1], handling, Stage.GO, trip.attempt)
             for trip in self._flights_of(carrier)
             if trip.given_s is not None
             for handling in HANDLINGS[trip.stays[1].step.act]
-        )
+        ]
 
-    def _in_turn(self, carrier: CarrierState) -> tuple[Errand, ...]:
+    def _in_turn(self, carrier: CarrierState) -> list[_Move]:
         assert carrier.place
         board = self._board
         stays: list[Stay] = []
@@ -186,22 +195,22 @@ class Errands:
             at = stay.trip.stays.index(stay)
             stays += stay.trip.stays[max(at, 1) : at + 2]
         if not stays:
-            return ()
+            return []
         first = stays[0]
         if first.trip.flight and first is first.trip.stays[1] and first.trip.given_s is not None:
             stage = Stage.GO
         elif not self._able(carrier, first.step.act):
-            return ()
+            return []
         else:
             stage = Stage.AT if self._has_dock(first) else Stage.NEAR
         if stage is not Stage.GO and first.step.act is Act.PICK and first.step.dock != search.NONE:
             run_s = inf if carrier.node is None else board.steps.run_to_s(first.step, carrier.node)
             if first.due_s - run_s > board.now_s() + CALL_AHEAD_S + (CALL_AHEAD_S if carrier.errands else 0):
-                return ()
-        return tuple(
-            self._errand(stay, HANDLINGS[stay.step.act][0], stage if stay is first else Stage.NEAR)
+                return []
+        return [
+            (stay, HANDLINGS[stay.step.act][0], stage if stay is first else Stage.NEAR, stay.trip.attempt)
             for stay in stays[:FORECAST]
-        )
+        ]
 
     def _has_dock(self, mine: Stay) -> bool:
         """No other vehicle must stand on the dock before this step."""
@@ -230,4 +239,8 @@ class Errands:
 def _alike(old: Errand, new: Errand) -> bool:
     if (old.command_id, old.station, old.stage) != (new.command_id, new.station, new.stage):
         return False
-    return new.stage is Stage.GO or abs(old.due_s - new.due_s) < DUE_TOLERANCE_S
+    return _timely(old, new.due_s)
+
+
+def _timely(errand: Errand, due_s: float) -> bool:
+    return errand.stage is Stage.GO or abs(errand.due_s - due_s) < DUE_TOLERANCE_S

@@ -80,7 +80,9 @@ class Progress:
             del trip.stops[0]
         station = board.stations[step.destination]
         self._stations.dropped(station, task.pallet)
+        # Delivered before the station is looked at: if the report is late, people have already cleared it.
         if not self.deliver(trip):
+            self._stations.review(station)
             board.register.tell(task, "moved")
 
     def _land(self, trip: Trip) -> None:

@@ -55,6 +55,7 @@ class Problem(NamedTuple):
     pace: Floats  # by place, real over free-flow time
     ready_s: Floats  # by trip, when the pallet is in its slot 0
     weight: Floats  # by trip
+    revised: Ints  # the trips that may be booked again
     first_route: Ints  # by trip, with one more entry at the end
     routes: Ints  # steps, padded with NONE; a route of none leaves the pallet where it is
     route_price: Floats
@@ -410,13 +411,14 @@ def _draw(dice: Ints, limit: int) -> int:
 @_helper
 def _choose(problem: Problem, plan: Ints, dice: Ints, chosen: Ints) -> int:
     """Up to three trips, each next to the one before in some queue: those are in each other's way."""
-    chosen[0], count = _draw(dice, len(problem.weight)), 1
+    chosen[0], count = problem.revised[_draw(dice, len(problem.revised))], 1
     for _ in range(_draw(dice, len(chosen))):
         slot = chosen[count - 1] * problem.stride + _draw(dice, plan[COUNT, chosen[count - 1]])
         if plan[PLACE, slot] != NOWHERE:
-            other = plan[BEFORE + _draw(dice, 2), slot]
-            if other != NONE and other // problem.stride not in (chosen[0], chosen[count - 1]):
-                chosen[count] = other // problem.stride
+            other = plan[BEFORE + _draw(dice, 2), slot] // problem.stride
+            movable = other != NONE and problem.first_route[other] < problem.first_route[other + 1]
+            if movable and other not in (chosen[0], chosen[count - 1]):
+                chosen[count] = other
                 count += 1
     return count
 

@@ -76,12 +76,12 @@ class Stations:
         self.review(station)
 
     def dropped(self, station: StationState, pallet: str) -> None:
+        """The caller reviews the station."""
         station.left = None
         if station.sensing == "none":
             self.key_in(station, pallet)
         elif not station.seen:
             station.settled_s = self._board.now_s() + self._board.lag_s
-        self.review(station)
 
     def rest(self, station: StationState, pallet: str | None, ours: bool) -> None:
         station.facts.resting = Resting(pallet, self._board.wall_s(), ours)

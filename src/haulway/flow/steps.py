@@ -8,13 +8,14 @@ Times start from the site's physics and then follow what really happens.
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from haulway.flow import search
-from haulway.flow.network import Hop, Route
+from haulway.flow.network import REMEMBERED_TRIPS, Hop, Route
 from haulway.site.model import Fleet, Site
 
 MAX_BELT_PLACES = 12  # a longer conveyor is booked as if it held this many, to keep the search small
@@ -72,13 +73,14 @@ class Steps:
         self._by_key: dict[StepKey, Step] = {}
         self._rows: dict[tuple[str, str, bool], int] = {}
         self._free_flow_s: dict[int, float] = {}
+        self.along = lru_cache(REMEMBERED_TRIPS)(self._along)
         self.rest = self.step((Act.REST, "", "", "", 0))
 
     def _add_places(self, carrier: str, names: list[str]) -> None:
         self.places_of[carrier] = range(len(self.place_names), len(self.place_names) + len(names))
         self.place_names += names
 
-    def along(self, route: Route, aboard: Step | None = None) -> tuple[int, ...]:
+    def _along(self, route: Route, aboard: Step | None) -> tuple[int, ...]:
         """The steps of a route. `aboard` is the last one that the pallet has made on the route's first leg."""
         steps = [step for hop in route for step in self._of_hop(hop)]
         if aboard:

@@ -162,6 +162,7 @@ class Explainer:
         if (
             task.status is TaskStatus.HELD
             or not self._errands.dispatching
+            or task.destination in board.closed
             or (trip and (trip.trouble or trip.stuck_s is not None or trip.aim is not Aim.DELIVER))
         ):
             return None
@@ -171,6 +172,11 @@ class Explainer:
         route = tuple(
             Hop(leg.carrier, leg.source, leg.destination) for leg in task.legs if leg.finished_unix_s is None
         )
+        if any(
+            hop.destination in board.closed or not board.working_at(hop.carrier, hop.destination)
+            for hop in route
+        ) and not board.network.routes(route[0].source, (task.destination,), choice=False):
+            return None
         own_s = board.register.network.route_s(route)
         ahead = board.timetable.on(board.stations[task.source].place)
         if trip or ahead is None or not ahead.booked:
