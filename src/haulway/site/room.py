@@ -12,7 +12,7 @@ from itertools import pairwise
 
 import shapely
 
-from haulway.site.model import Site
+from haulway.site.model import Fleet, Site
 from haulway.site.problems import Problems, some
 from haulway.site.reach import Ground
 
@@ -36,11 +36,16 @@ def check_room(site: Site, grounds: Sequence[Ground], problems: Problems) -> Non
     for yard in _yards(site, grounds):
         if len(yard.vehicles) > 1:
             place = f"{site.path}, vehicles {some(yard.vehicles, 3)}"
-            sizes = (side for ground in yard.grounds for side in site.fleets[ground.fleet].footprint_m(False))
-            apart_m = max(sizes) + 2 * CLEARANCE_M
+            apart_m = max(_apart_m(site.fleets[ground.fleet]) for ground in yard.grounds)
             yard = _without_stubs(site, yard, apart_m)
             _check_rest(site, yard, apart_m, place, problems)
             _check_queues(site, yard, place, problems)
+
+
+def _apart_m(fleet: Fleet) -> float:
+    """So far from a loaded vehicle that stands, another can turn."""
+    along, across = (side / 2 + CLEARANCE_M for side in fleet.footprint_m(True))
+    return math.hypot(along, across) + max(along, across)
 
 
 def _yards(site: Site, grounds: Sequence[Ground]) -> Iterator[Yard]:

@@ -44,6 +44,7 @@ class Lanes(NamedTuple):
     lane: Ints  # by arc; `lane ^ 1` is the opposite direction
     toll_s: Floats  # by shape, its cost beside its time; NEVER if it is barred
     span: Ints  # by shape, where its spots begin and end
+    elbow: Ints  # likewise by a stance's shape, the spots on which nobody else may rest while it rests
     spots: Ints
 
 

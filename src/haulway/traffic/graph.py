@@ -77,11 +77,17 @@ class Graph:
         ]  # by stance, the one that led there
         self._shapes: list[Shapes] = [np.empty(0, dtype=object)]
         self._shape_count = 0
+        self._turning: list[Indices] = []  # pairs of a stance's shape and a turn that it may need to get away
         self._steps: dict[int, Step] = {}
         self.lanes = self._lanes()
 
     def spots_of(self, shape: int) -> list[int]:
         first, end = self.lanes.span[shape]
+        spots: list[int] = self.lanes.spots[first:end].tolist()
+        return spots
+
+    def elbow_of(self, shape: int) -> list[int]:
+        first, end = self.lanes.elbow[shape]
         spots: list[int] = self.lanes.spots[first:end].tolist()
         return spots
 
@@ -119,6 +125,7 @@ class Graph:
             lane=np.zeros(arcs, dtype=np.int32),
             toll_s=np.zeros(2 * arcs),
             span=np.zeros((2 * arcs, 2), dtype=np.int32),
+            elbow=np.zeros((2 * stances, 2), dtype=np.int32),
             spots=np.zeros(0, dtype=np.int32),
         )
         self.source = lanes.target.copy()  # by arc
@@ -138,7 +145,18 @@ class Graph:
         lanes.span[:] = np.stack([cover.indptr[:-1], cover.indptr[1:]], axis=1)
         for part in self.parts.values():
             self._find_spins(lanes, part, cover)
-        return lanes._replace(spots=cover.indices.astype(np.int32))
+        elbow = self._elbow_room(lanes, cover)
+        lanes.elbow[:] = cover.nnz + np.stack([elbow.indptr[:-1], elbow.indptr[1:]], axis=1)
+        return lanes._replace(spots=np.concatenate([cover.indices, elbow.indices]).astype(np.int32))
+
+    def _elbow_room(self, lanes: Lanes, cover: Any) -> Any:
+        """Two that rest too close to turn, and cannot back away, would stand there for good."""
+        size = 2 * self.stance_count
+        rows, columns = np.concatenate([np.zeros((2, 0), dtype=np.intp), *self._turning], axis=1)
+        turning = incidence(rows, columns, (size, self._shape_count)) @ self.floor.cover
+        static = np.arange(2 * self.first_spare)
+        nodes = incidence(static, lanes.node[static // 2], turning.shape)  # nodes are the first spots
+        return turning + (cover[:size] @ turning.T) @ nodes
 
     def _add(self, lanes: Lanes, part: Part) -> list[Indices]:
         """Returns pairs of a shape's number and an outline that it includes."""
@@ -153,6 +171,10 @@ class Graph:
         worth = self._worth(part, False)
         stays, arcs = part.first + own, np.arange(part.arcs.start, part.arcs.stop)
         pairs, outlines = [], self._outlines(part, part.halves(False))
+        # If every move can be undone by driving straight back, no arrangement is final.
+        back = (moves.end[after] == moves.start[before]) & (outlines[0][1] < 0) & (outlines[0][3] < 0)
+        back &= moves.admits[True][after] & moves.admits[False][after]
+        reversible = len(np.unique(before[back])) == len(own)
         for loaded in (False, True):
             barred = ~moves.admits[loaded][after] | (worth[after] < worth[before])  # the latter is a trap
             lanes.toll_s[2 * arcs[barred] + loaded] = NEVER
@@ -161,6 +183,10 @@ class Graph:
                 outlines += self._outlines(part, part.halves(True))
             for stand, *passing in outlines:
                 pairs.append(np.stack([2 * stays + loaded, stand]))
+                if not reversible:
+                    self._turning.append(
+                        np.stack([2 * stays[before] + loaded, passing[0]])[:, passing[0] >= 0]
+                    )
                 for outline in (stand[before], stand[after], *passing):
                     pairs.append(np.stack([2 * arcs + loaded, outline])[:, outline >= 0])
         return pairs

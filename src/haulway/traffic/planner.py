@@ -15,13 +15,14 @@ from collections.abc import Generator, Iterator
 import numpy as np
 import structlog
 
-from haulway.traffic.arrays import AFTER, ENDS
+from haulway.traffic.arrangement import Arrangement, Move
+from haulway.traffic.arrays import AFTER, ENDS, LAST, PASSED
 from haulway.traffic.costs import Costs
 from haulway.traffic.graph import Graph
 from haulway.traffic.plans import Plans, row_of
 from haulway.traffic.revision import Revision
 from haulway.traffic.search import FAR_S
-from haulway.traffic.untangle import Move, Tangle
+from haulway.traffic.untangle import Tangle
 from haulway.traffic.wishes import Rank, Wish
 
 log = structlog.get_logger()
@@ -53,6 +54,8 @@ class Planner:
         self._retimed_s = self._funded_s = -math.inf
         self._effort = 0.0
         self._upsets = 0
+        self._unsolved: dict[int, int] = {}  # by vehicle, the problem on which the solver last failed
+        self._solving: int | None = None  # whose long search is under way
 
     def want(self, who: int, wish: Wish, now_s: float) -> None:
         if wish != self.wishes[who]:
@@ -183,29 +186,44 @@ class Planner:
         row = self.costs.to_goal(self.revision.parts[who], bool(shape & 1), works[0].nodes)
         return "has no way to" if self.costs.tables[row, self.graph.lanes.like[shape >> 1]] >= FAR_S else ""
 
+    def _arrangement(self) -> Arrangement:
+        plans, everyone = self.plans, np.arange(len(self.wishes))
+        resting = (
+            plans.table[everyone, plans.marks[:, LAST] - plans.marks[:, PASSED], AFTER].astype(int).tolist()
+        )
+        fixed = [who for who, wish in enumerate(self.wishes) if wish.rank is Rank.FIXED]
+        return Arrangement(self.graph, dict(enumerate(resting)), fixed)
+
     def _untangle(self, who: int) -> Generator[None, None, str]:
         """Appends to the plans what takes it to its first goal, or to its place of rest. Returns why not."""
         yield
-        wish, part, plans, upsets = self.wishes[who], self.revision.parts[who], self.plans, self._upsets
-        resting = {
-            each: int(plans.table.item(each, plans.last_row(each), AFTER)) for each in range(len(self.wishes))
-        }
-        fixed = {each for each in resting if self.wishes[each].rank is Rank.FIXED}
-        tangle, work = Tangle(self.graph, resting, fixed), next(iter(wish.works), None)
-        loaded, loads = bool(resting[who] & 1), bool(work and work.loaded_after)
+        wish, part, yard = self.wishes[who], self.revision.parts[who], self._arrangement()
+        budget = min(TANGLE_BUDGET * 4 ** min(self._failures[who], 5), LARGEST_TANGLE_BUDGET)
+        work, upsets = next(iter(wish.works), None), self._upsets
+        if self._unsolved.get(who) == (problem := hash((*yard.at.items(), wish, budget, upsets))):
+            return self.stuck.get(who, "")
+        loaded, loads = bool(yard.at.get(who, 0) & 1), bool(work and work.loaded_after)
         yield
-        barred = self.graph.touching(list(tangle.walls))
+        barred = self.graph.touching(list(yard.walls))
         final = self.costs.goal_costs(part, work.nodes if work else wish.nodes)
         final[barred[2 * part.first + (loaded or loads) : 2 * part.stances.stop : 2]] = math.inf
-        to_go_s = self.costs.spread(part, loaded, final, barred)
-        budget = min(TANGLE_BUDGET * 4 ** min(self._failures[who], 5), LARGEST_TANGLE_BUDGET)
-        solving = tangle.solve(who, part, to_go_s, loads, budget)
-        moves = yield from solving
-        self.revision.spent += 20 * tangle.spent
-        if moves is None or upsets != self._upsets:
-            return "" if tangle.spent else "is cut off by a stopped vehicle from"
-        self._begin()
-        self._settle(self._append(who, moves), MIN_GAIN_S)
+        tangle = Tangle(yard, who, part, self.costs.spread(part, loaded, final, barred), loads)
+        patient = budget > TANGLE_BUDGET and self._solving is None
+        self._solving = who if patient else self._solving
+        try:
+            for _ in tangle.solve(budget):
+                yield
+                if patient:  # a long search keeps nobody else waiting
+                    yield from self._serve_fresh()
+        finally:
+            self._solving = None if patient else self._solving
+        self.revision.spent += 20 * yard.spent
+        if not tangle.solved:
+            self._unsolved[who] = problem
+            return "" if yard.spent else "is cut off by a stopped vehicle from"
+        if upsets == self._upsets and self._arrangement().allows(yard, who):
+            self._begin()
+            self._settle(self._append(who, yard.moves))
         return ""
 
     def _append(self, who: int, moves: list[Move]) -> bool:
@@ -228,10 +246,13 @@ class Planner:
             add(who, before | after, after, work.dwell_s, work.number)
         if any(plans.last_row(mover) + len(own) >= plans.table.shape[1] for mover, own in rows.items()):
             return False
+        clashes = []
         for mover, own in rows.items():
             self.revision.append(mover, np.array(own, dtype=float))
             self._due_s[mover], self._pause_s[mover] = self.now_s, FIRST_PAUSE_S
-        return True
+        for mover in rows:
+            clashes += plans.write(mover, plans.last_row(mover))
+        return not clashes
 
     # Improvement
 

@@ -236,11 +236,16 @@ def _begin(lanes: Lanes, queues: Queues, query: Query, who: int, keep: int) -> N
 
 
 @_helper
-def _resting_cost(lanes: Lanes, query: Query, stance: int, phase: int) -> float:
+def _resting_cost(lanes: Lanes, queues: Queues, query: Query, who: int, stance: int, phase: int) -> float:
     shape = 2 * stance + int(query.phases[phase, LOADED])
     for at in range(lanes.span[shape, 0], lanes.span[shape, 1]):
         if query.shunned[lanes.spots[at]] == query.terms[SHUN]:
             return NEVER
+    for at in range(lanes.elbow[shape, 0], lanes.elbow[shape, 1]):
+        for place in range(queues.count[lanes.spots[at]]):
+            visit = queues.visits[lanes.spots[at], place]
+            if visit[END] >= NEVER and visit[WHO] != who:
+                return NEVER
     cost = query.tables[int(query.terms[RESTING]), lanes.like[stance]]
     return NEVER if cost >= FAR_S else float(cost)
 
@@ -319,7 +324,7 @@ def _search(lanes: Lanes, queues: Queues, query: Query, who: int, keep: int, goa
         else:
             link[STATE] = DONE
             if phase == goals and query.times[label, CLOSES] >= NEVER:
-                resting = _resting_cost(lanes, query, stance, phase)
+                resting = _resting_cost(lanes, queues, query, who, stance, phase)
                 if resting < NEVER and query.times[label, COST] + resting < best_cost:
                     budget = min(budget, spent + int(query.terms[POLISH]))
                     best, best_cost = label, query.times[label, COST] + resting

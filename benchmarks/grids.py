@@ -1,0 +1,151 @@
+"""Lifelong path finding on the usual grid maps, with the traffic control that steers real vehicles.
+
+A cell is a node, a move takes one step, and turning is free. A vehicle holds both ends of the edge that it
+drives, so it cannot follow another into a cell in the same step. Goals are drawn at random from the map's `e`
+cells, and vehicles start on `r` cells. Each knows its goal and the next. The CPU time is all of traffic's
+work, the stored bases included, after every goal's table of distances has been made.
+
+The maps are not part of this project: HAULWAY_TEST_DATA names the folder that holds `data/grids`.
+usage: grids.py [MAP VEHICLES [STEPS [SEEDS]]]
+"""
+
+import asyncio
+import math
+import os
+import random
+import sys
+import time
+from pathlib import Path
+
+import msgspec
+
+from haulway.journal import MemoryJournal
+from haulway.sim.clock import run_virtual
+from haulway.site.assemble import assemble
+from haulway.site.model import Site
+from haulway.site.roadmap import Dock, Edge, EdgeUse, Node, NodeUse, Roadmap
+from haulway.site.site_file import SiteFile
+from haulway.traffic.control import Traffic
+from haulway.traffic.ports import Goal, Pose
+
+CELL_M, STEP_S = 2.0, 2.0
+# Map, vehicles, steps, seeds, goals per step at least, milliseconds per step at most.
+RUNS = [
+    ("kiva", 60, 500, 5, 2.2, 5),
+    ("kiva", 100, 500, 5, 3.35, 10),
+    ("kiva", 140, 500, 5, 4.4, 20),
+    ("warehouse", 400, 500, 5, 4.8, None),
+    ("warehouse", 1000, 300, 1, None, 200),
+]
+
+
+def grid_site(path: Path, vehicles: int, draw: random.Random) -> Site:
+    lines = path.read_text().split()[4:]
+    cells = {(x, y): mark for y, line in enumerate(lines) for x, mark in enumerate(line) if mark != "@"}
+    name = {cell: f"{cell[0]}_{cell[1]}" for cell in cells}
+    node_use, edge_use = {"agv": NodeUse()}, {"agv": EdgeUse()}
+    nodes = {name[x, y]: Node(name[x, y], "L1", x * CELL_M, y * CELL_M, node_use) for x, y in cells}
+    edges = [
+        Edge(f"{name[x, y]}>{name[end]}", name[x, y], name[end], edge_use)
+        for x, y in cells
+        for end in ((x + 1, y), (x - 1, y), (x, y + 1), (x, y - 1))
+        if end in cells
+    ]
+    docks = {name[cell]: Dock(name[cell], (name[cell],)) for cell, mark in cells.items() if mark == "e"}
+    homes = [name[cell] for cell, mark in cells.items() if mark == "r"]
+    fleet = {
+        "name": "agv",
+        "length_m": 1,
+        "width_m": 1,
+        "speed_m_s": CELL_M / STEP_S,
+        "pick_s": 0,
+        "drop_s": 0,
+    }
+    fleet |= {"acceleration_m_s2": 1, "turn_deg_s": 1}
+    fleet["vehicles"] = [
+        {"serial": f"v{at}", "start": home} for at, home in enumerate(draw.sample(homes, vehicles))
+    ]
+    file = msgspec.convert({"fleet": [fleet], "parking": homes}, SiteFile)
+    nimble = msgspec.structs.replace(file.fleet[0], acceleration_m_s2=1e12, turn_deg_s=1e12)
+    file = msgspec.structs.replace(file, fleet=(nimble,))
+    return assemble(file, Roadmap(nodes, {edge.id: edge for edge in edges}, docks))
+
+
+async def run(site: Site, steps: int, draw: random.Random) -> tuple[float, float, float]:
+    """Goals per step, CPU seconds per step, and goals per step in the last tenth of the run."""
+    loop, traffic = asyncio.get_running_loop(), Traffic(site, MemoryJournal(), replay=True)
+    stations, at, goals, reached = list(site.stations), {}, {}, [0] * steps
+    for station in stations:
+        traffic.costs.to_goal(traffic.graph.parts["agv"], False, (station,))
+
+    def next_goal(before: str) -> Goal:
+        while (node := draw.choice(stations)) == before:
+            pass
+        return Goal(str(draw.random()), (node,))
+
+    for serial, mover in traffic.movers.items():
+        node = site.roadmap.nodes[site.vehicles[serial].start]
+        mover.place(Pose(node.map, node.x, node.y, 0.0), False)
+        at[serial], first = node.id, next_goal("")
+        goals[serial] = [first, next_goal(first.nodes[0])]
+    await asyncio.sleep(0)
+    cpu_s, began_s = -time.process_time(), loop.time()
+    for serial, mover in traffic.movers.items():
+        mover.direct(goals[serial])
+    for step in range(steps):
+        for _ in range(4):  # no time passes: traffic plans, and releases
+            await asyncio.sleep(0)
+        cpu_s += time.process_time()
+        routes = {serial: mover.route() for serial, mover in traffic.movers.items()}
+        moving = {serial: route for serial, route in routes.items() if route.released > route.passed}
+        held = [*at.values(), *(route.steps[0].node for route in moving.values())]
+        if len(set(held)) < len(held):
+            raise SystemExit(f"two vehicles hold one cell in step {step}")
+        cpu_s -= time.process_time()
+        await asyncio.sleep(began_s + (step + 1) * STEP_S - loop.time())
+        for serial, route in moving.items():
+            at[serial] = route.steps[0].node
+            traffic.movers[serial].advance(route.passed + 1)
+        for serial in moving:
+            if at[serial] == goals[serial][0].nodes[0]:
+                mover = traffic.movers[serial]
+                route = mover.route()
+                if route.released > route.passed and route.steps[0].goal:
+                    mover.advance(route.passed + 1)
+                reached[step] += 1
+                goals[serial] = [goals[serial][1], next_goal(goals[serial][1].nodes[0])]
+                mover.direct(goals[serial])
+    cpu_s += time.process_time()
+    tenth = math.ceil(steps / 10)
+    return sum(reached) / steps, cpu_s / steps, sum(reached[-tenth:]) / tenth
+
+
+def measure(folder: Path, name: str, vehicles: int, steps: int, seeds: int) -> list[float]:
+    results = []
+    for seed in range(seeds):
+        draw = random.Random(seed)
+        results.append(run_virtual(run(grid_site(folder / f"{name}.map", vehicles, draw), steps, draw)))
+    return [sum(column) / seeds for column in zip(*results, strict=True)]
+
+
+def main(arguments: list[str]) -> None:
+    if not (shared := os.environ.get("HAULWAY_TEST_DATA")):
+        raise SystemExit("Set HAULWAY_TEST_DATA to the folder that holds data/grids.")
+    folder, runs = Path(shared) / "data" / "grids", RUNS
+    if arguments:
+        numbers = [*map(int, arguments[1:]), *(500, 1)[len(arguments) - 2 :]]
+        runs = [(arguments[0], *numbers, None, None)]
+    measure(folder, "kiva", 2, 2, 1)  # loads the kernels
+    for name, vehicles, steps, seeds, least, most_ms in runs:
+        goals, cpu_s, late = measure(folder, name, vehicles, steps, seeds)
+        print(
+            f"{name}, {vehicles} vehicles, {seeds} x {steps} steps: {goals:.2f} goals per step"
+            + (f" (target {least})" if least else "")
+            + f", {late:.2f} in the last tenth; {cpu_s * 1000:.1f} ms of CPU per step"
+            + (f" (target {most_ms})" if most_ms else ""),
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
