@@ -16,6 +16,8 @@ from tests.conftest import Mosquitto, free_port, listens, wait_until
 
 EXAMPLES = Path(haulway.__file__).parent / "examples"
 CAMPUS = EXAMPLES / "campus" / "site.toml"
+DRILL = EXAMPLES / "drill" / "site.toml"
+DRILL_TASKS = DRILL.with_name("tasks.csv")
 HAULWAY = [sys.executable, "-m", "haulway"]
 
 
@@ -92,6 +94,10 @@ class Server(Process):
         self.wait_for(lambda: self.answers("/readyz") == 200, "the server to be ready")
         return self
 
+    def with_all_devices(self):
+        self.wait_for(lambda: all(one["fresh"] for one in self.get("devices")["items"]), "every device")
+        return self
+
     def get(self, path, **query):
         return self.http.get(f"/api/v1/{path}", params=query).raise_for_status().json()
 
@@ -139,7 +145,7 @@ class Installation:
         return plant
 
     def serve(self, *options, port=None):
-        broker = self._links or ["--embedded-broker-port", free_port()]
+        broker = self._links or ["--broker-port", free_port()]
         return self.start(
             "serve", self.site, *broker, "--grpc", "127.0.0.1:0", *options, kind=Server, port=port
         )

@@ -110,6 +110,14 @@ class SimulatedPlant:
         for vehicle in self.floor.vehicles.values():
             vehicle.start()
 
+    async def come_to_rest(self) -> None:
+        """Has every vehicle brake, so that the trace does not end with one stopping dead."""
+        bodies = [vehicle.body for vehicle in self.floor.vehicles.values()]
+        for body in bodies:
+            body.stall()
+        while any(body.driving for body in bodies):  # bounded by the longest way to brake
+            await asyncio.sleep(0.1)
+
     def close(self) -> None:
         """Completes the trace. Its file stays open."""
         self.floor.close()
@@ -198,6 +206,7 @@ async def run_plant(site: Site, options: PlantOptions, tasks: list[ListedTask]) 
         plant.start()
         log.info("the plant is running", vehicles=len(plant.links), plc=options.plc)
         await ended.wait()
+        await plant.come_to_rest()
     log.info(
         "the plant has stopped",
         delivered=people.delivered,

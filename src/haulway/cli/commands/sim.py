@@ -90,7 +90,9 @@ def sim(
             else:
                 simulation = Simulation(loaded, listed, seed=seed, trace=file, keep_ended=False)
             with simulation:
-                return await simulation.run(progress)
+                outcome = await simulation.run(progress)
+                await simulation.plant.come_to_rest()
+                return outcome
 
     def say_how_to_replay(seed: int) -> None:
         options = ["--faults", "--verbose"] * faults + ["--encoding", encoding or ""] * bool(encoding)
