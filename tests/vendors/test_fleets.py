@@ -183,6 +183,20 @@ async def test_a_resume_leaves_a_robot_paused_that_someone_else_had_paused(rig):
 
 
 @with_a_server
+@pytest.mark.parametrize("turns", range(0, 30, 2))
+@virtual
+async def test_a_stop_right_behind_a_resume_does_not_take_its_own_pause_for_someone_elses(rig, turns):
+    rig.carry(2)
+    await at(5)
+    for _ in range(2):
+        assert (await rig.gate.stop_all()).proved
+        assert not rig.robots[0].moving
+        await rig.gate.resume("tester")
+        await at(0, turns)
+    await rig.finished()
+
+
+@with_a_server
 @virtual
 async def test_a_robot_that_is_resumed_behind_a_hold_is_paused_again(rig):
     rig.carry(2)

@@ -113,6 +113,7 @@ class SeerFleet(FleetCarrier):
 
     async def stop_robots(self) -> None:
         for vehicle in self._vehicles.values():
+            vehicle.wants_home |= bool(vehicle.sight and vehicle.sight.target == vehicle.listed.home)
             vehicle.sight = None
         await all_of(patiently(vehicle.client.stop) for vehicle in self._vehicles.values())
 
@@ -298,7 +299,7 @@ class SeerFleet(FleetCarrier):
         return min(able, key=way_s, default=None)
 
     async def _send_to(self, vehicle: _Vehicle, transport: Transport) -> None:
-        options, vehicle.sight = self._options, None
+        options, vehicle.sight, first = self._options, None, not transport.robot
         transport.robot, transport.attempt = vehicle.listed.name, transport.attempt + 1
         operation = options.drop_operation if transport.picked else options.pick_operation
         body = {"id": self._code(transport), "task_id": _task_id(transport), "operation": operation}
@@ -308,8 +309,12 @@ class SeerFleet(FleetCarrier):
             transport.out, transport.why = False, f"{transport.robot} {error}."
             vehicle.not_before_s = self.loop.time() + RETRY_S
             self.save(transport)
-            if not transport.picked and transport.attempt == 1:
+            if first:
                 self.settle(transport, Fate.REFUSED, f"{transport.robot} {error}")
+        except NotSentError:
+            if first and not transport.out:
+                transport.robot = ""
+            raise
         self.refresh()
 
 
