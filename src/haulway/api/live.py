@@ -5,7 +5,7 @@ Rules:
   and Stop must never queue behind them. A console that has stalled asks for nothing, and costs nothing.
 - A topic is built only if somebody asks after it has expired, and is sent only to those who lack that
   version. So the work does not grow with the number of consoles.
-- A topic that is dear to build expires later. None takes more than a fixed share of the control loop.
+- A topic that is dear to build expires later, so that it takes a small share of the control loop.
 """
 
 import hashlib
@@ -62,6 +62,7 @@ class LiveFeed:
             "lanes": _Topic(lambda: backend.fleet.closures(), 0.5),
             "stops": _Topic(self._stops, 0.5),
             "devices": _Topic(lambda: backend.gate.status().devices, 1.0),
+            "signals": _Topic(lambda: backend.machines.signals(None), 0.5),
             "usage": _Topic(usage.report, 2.0),
         }
 

@@ -1,8 +1,8 @@
 """How busy the carriers have been, and which of them holds the plant back now.
 
 Rules:
-- A carrier works while its device is not at rest. At rest with a pallet it waits for what lies ahead, and
-  so is no bottleneck, however long it stays loaded.
+- A carrier works while it is not at rest, unless it only goes to park. At rest with a pallet it waits for
+  what lies ahead, and so is no bottleneck, however long it stays loaded.
 - The vehicles of a fleet count together for each map, since they cannot help out on another floor.
 - It is sampled, and kept in memory for one hour.
 """
@@ -81,7 +81,8 @@ class UsageMeter:
         device = self._backend.gate.devices.get(carrier.name)
         if not carrier.available or carrier.outage == "out_of_service":
             return "unavailable"
-        if device and device.facts.quiescent is False:
+        parking = carrier.name in self._backend.site.vehicles and not carrier.booked
+        if device and device.facts.quiescent is False and not parking:
             return "working"
         return "waiting" if carrier.pallets else "idle"
 

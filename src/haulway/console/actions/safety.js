@@ -1,15 +1,19 @@
-import { path, post } from "../core/api.js";
+import { get, path, post } from "../core/api.js";
 import { t } from "../core/language.js";
+import { topics } from "../core/live.js";
 import * as field from "./fields.js";
 
-/** The hold after Stop all is named "". */
-export const resume = (scope) => ({
+/** The hold after Stop all is named "". A stop that came while this was being confirmed is not undone. */
+export const resume = (scope, seenEpoch = topics.safety.value.epoch) => ({
   label: t("Resume"),
   title: scope ? t("Resume {name}?", { name: scope }) : t("Resume dispatch?"),
   confirm: t("Resume now"),
   icon: "play",
   text: t("Vehicles and machines start to move at once. Make sure that everybody is clear of them."),
-  run: () => post("dispatch/resume", { scope }),
+  async run() {
+    if ((await get("safety")).epoch !== seenEpoch) throw new Error(t("Something has changed: look again"));
+    return post("dispatch/resume", { scope });
+  },
   done: t("Resumed."),
 });
 

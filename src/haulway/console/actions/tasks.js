@@ -90,7 +90,7 @@ export const reprioritise = (id, priority) => ({
   label: t("Priority"),
   title: t("Priority of task {id}", { id }),
   confirm: t("Set priority"),
-  icon: "upload",
+  icon: "up",
   fields: [field.priority(priority)],
   run: change(id, "priority"),
   done: t("The priority is set."),

@@ -61,6 +61,7 @@ export function useRead(route, query, everyS, key = url(route, query)) {
           if (wanted) setState({ key, data });
         } catch (error) {
           if (wanted) setState((old) => ({ key, data: old.key === key ? old.data : undefined, error }));
+          if (error.reason?.endsWith("NOT_FOUND")) return;
         }
       }
       if (wanted && everyS) timer = setTimeout(read, everyS * 1000);

@@ -35,7 +35,7 @@ export function said(sentence) {
   if (!inChinese() || !sentence || sentence.length > 1000) return sentence;
   for (const [pattern, chinese] of PATTERNS) {
     const found = pattern.exec(sentence)?.slice(1);
-    if (found) return chinese.replace(/\{(~?)(\d)\}/g, (_, clause, at) => (clause ? said(found[at]) : found[at]));
+    if (found) return chinese.replace(/\{(~?)(\d)\}/g, (_, clause, at) => (clause ? said(found[at]) : found[at])).replace(/它(?=\w)/g, "它 ");
   }
   return sentence;
 }

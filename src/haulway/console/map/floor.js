@@ -1,8 +1,10 @@
 // One floor from above, to scale.
 import { url } from "../core/api.js";
+import { t } from "../core/language.js";
 import { topics } from "../core/live.js";
 import { route } from "../core/route.js";
 import { boxOf } from "../core/site.js";
+import { toast } from "../ui/toasts.js";
 import { survey } from "./buildings.js";
 import { paintFittings, paintGround, paintScaleBar } from "./ground.js";
 import { callout, COLOUR, cross, fill, font, labeller, nearest, pallet, ring, selectedName, square, stroke, trace, troubleOf, warning } from "./marks.js";
@@ -20,12 +22,14 @@ export class FloorScene {
   follows = ["stations", "alarms", "lanes", "tasks"];
   padding = { left: 24, right: 60, top: 36, bottom: 44 };
   motion = new Motion();
+  changed = () => {}; // until it is shown
 
   constructor(site, floor) {
     survey(site);
     Object.assign(this, { site, floor });
     if (!floor.plan) return;
     const image = Object.assign(new Image(), { src: url("floor-plan", { map: floor.name }) });
+    image.onerror = () => toast(t("The floor plan of {name} could not be loaded.", { name: floor.name }), "warn");
     image.onload = () => {
       this.image = image;
       this.changed();
@@ -101,7 +105,7 @@ export class FloorScene {
     const here = (spot?.vehicle ?? spot)?.map === this.floor.name;
     const ringPx = Math.max(1.25 * view.scale, 13);
     if (here) ring(pen, view.x(spot.x), view.y(spot.y), ringPx);
-    this.#paintVehicles(pen, view, shown);
+    this.#paintVehicles(pen, view, shown, selected);
     this.#paintPalletsAbove(pen, view, shown);
     if (here) callout(pen, view.x(spot.x), view.y(spot.y) - ringPx - 2, selected);
     return gliding;
@@ -146,7 +150,7 @@ export class FloorScene {
     if (own?.vehicle.map === this.floor.name) paint([own], COLOUR.pallet, true);
   }
 
-  #paintVehicles(pen, view, shown) {
+  #paintVehicles(pen, view, shown, selected) {
     const screen = pen.getTransform();
     const marked = [];
     for (const { vehicle, x, y, theta } of shown) {
@@ -169,7 +173,9 @@ export class FloorScene {
     pen.setTransform(screen);
     if (view.scale >= NAMES_FROM_PX_PER_M && shown.length <= MOST_LABELS) {
       [pen.font, pen.textAlign, pen.textBaseline, pen.fillStyle] = [font(11, 600), "center", "middle", COLOUR.ink];
-      for (const { vehicle, x, y } of shown) pen.fillText(vehicle.name, view.x(x), view.y(y) + 0.75 * view.scale + 7);
+      for (const { vehicle, x, y } of shown) {
+        if (vehicle.name !== selected) pen.fillText(vehicle.name, view.x(x), view.y(y) + 0.75 * view.scale + 7);
+      }
     }
     for (const mark of marked) warning(pen, ...mark);
   }

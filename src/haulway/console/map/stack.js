@@ -141,9 +141,8 @@ export class StackScene {
   #paintStations(pen, view) {
     const sidePx = this.markPx(view);
     const states = new Map(topics.stations.value?.map((state) => [state.name, state]));
-    const alarmed = new Set(topics.alarms.value?.map((alarm) => alarm.subject));
-    const [halfM, stations] = [0.8, [...this.site.stations.values()]];
-    for (const station of stations) {
+    const halfM = 0.8;
+    for (const station of this.site.stations.values()) {
       const [x, y] = this.stationAt(view, station.name);
       const corner = ([byX, byY]) => this.at(view, station.map, { x: station.x + byX * halfM, y: station.y + byY * halfM });
       pen.beginPath();
@@ -153,10 +152,6 @@ export class StackScene {
       stroke(pen, station.handover ? COLOUR.muted : COLOUR.station, 1);
       if (states.get(station.name)?.occupied) pallet(pen, x, y - 0.45 * sidePx, sidePx * 0.9);
       if (states.get(station.name)?.outage) cross(pen, x, y, sidePx / 2, COLOUR.muted);
-    }
-    for (const { name } of stations.filter((station) => alarmed.has(station.name))) {
-      const [x, y] = this.stationAt(view, name);
-      warning(pen, x, y - sidePx - 3, COLOUR.warnMark);
     }
   }
 
@@ -184,6 +179,10 @@ export class StackScene {
         for (let at = 0; at < pallets; at++) pallet(pen, x + (at - (pallets - 1) / 2) * (sidePx + 2), y - 3, sidePx);
       }
       if (troubleOf(name)) warning(pen, x, y - sidePx - 4, colour);
+    }
+    for (const { subject } of topics.alarms.value ?? []) {
+      const [x, y] = this.site.stations.has(subject) ? this.stationAt(view, subject) : [];
+      if (x !== undefined) warning(pen, x, y - sidePx - 3, COLOUR.warnMark);
     }
     if (spot) callout(pen, spot[0], spot[1] - sidePx - 9, selectedTask()?.pallet ?? selected);
     return gliding || riding;

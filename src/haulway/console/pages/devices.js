@@ -67,11 +67,11 @@ function Stations({ has }) {
 }
 
 function Signals({ has }) {
-  const [read, plcs] = [useRead("signals", {}, 1), useRead("plcs", {}, 2).data?.items ?? []];
+  const [signals, plcs] = [useTopic("signals"), useRead("plcs", {}, 2).data?.items ?? []];
   const columns = [
     [t("Device"), (one) => html`<${Name} name=${one.device} />`],
     [t("Signal"), (one) => html`<code>${one.signal}</code>`],
-    [t("Value"), (one) => html`<${SignalValue} value=${read.error ? null : one.value} />`, "steady"],
+    [t("Value"), (one) => html`<${SignalValue} value=${one.value} />`, "steady"],
     [t("Direction"), (one) => (one.direction === "in" ? t("From the PLC") : t("To the PLC")), "minor"],
     [t("Address"), (one) => one.address && html`<code>${one.address}</code>`],
     [t("Meaning"), (one) => said(one.meaning), "wraps extra muted"],
@@ -80,7 +80,7 @@ function Signals({ has }) {
   return html`
     ${plcs.length > 0 && html`
       <ul class="plcs">${plcs.map((plc) => html`<li><strong>${plc.name}</strong><code>${plc.url}</code><${Badge} look=${look(plc)} />${!plc.online && said(plc.why)}</li>`)}</ul>`}
-    <${Listing} rows=${read.data?.items} columns=${columns} matches=${(one) => has(one.device, one.signal, one.address, one.plc)} none=${t("No PLC is connected")} />`;
+    <${Listing} rows=${signals} columns=${columns} matches=${(one) => has(one.device, one.signal, one.address, one.plc)} none=${t("No PLC is connected")} />`;
 }
 
 const VIEWS = new Map([

@@ -5,6 +5,7 @@ import { topics, useTopic } from "../core/live.js";
 import { href, refine, withPanel } from "../core/route.js";
 import { site } from "../core/session.js";
 import { deviceLook } from "../core/words.js";
+import { holds } from "../map/buildings.js";
 import { Canvas, Legend } from "../map/canvas.js";
 import { FloorScene } from "../map/floor.js";
 import { doingName } from "../panels/vehicle.js";
@@ -26,7 +27,8 @@ function Follower({ where, onSpot }) {
   const spot = spotOf(where);
   useEffect(() => {
     if (!spot) return;
-    refine({ floor: spot.map, ...(spot.map !== where.floor && { building: null }) });
+    const around = site.value.buildings.find((one) => one.name && holds(one.box, spot));
+    refine({ floor: spot.map, building: where.building && around?.name });
     onSpot(spot);
   }, [where.task, where.station, where.device, where.lane, spot?.map]);
   return null;

@@ -43,9 +43,9 @@ export const Blocker = ({ blocker, named }) => html`
     <p>${reasonRemedy(blocker.reason)}</p>
   <//>`;
 
-function Machine({ name, carrier }) {
+function Machine({ name, carrier, explained }) {
   return html`
-    <${Notice}>${said(carrier.waiting_for)}<//>
+    ${!explained && html`<${Notice}>${said(carrier.waiting_for)}<//>`}
     <${Facts} rows=${[
       carrier.kind === "lift" && [t("At or bound for"), html`<${Name} name=${carrier.landing} />`],
       [t("Pallet"), carrier.pallets.length ? html`<strong>${list(carrier.pallets)}</strong>` : null],
@@ -56,6 +56,10 @@ function Machine({ name, carrier }) {
 function Details({ name, device }) {
   const [carrier, safety] = [useTopic("carriers")?.find((one) => one.name === name), useTopic("safety")];
   const isVehicle = site.value.fleetOf.has(name);
+  // An alarm says the same as the blockers of a blocked device, and says it better.
+  const alarmed = useTopic("alarms")?.some((alarm) => alarm.subject === name);
+  const blockers = alarmed && device.state === "blocked" ? [] : device.blockers;
+  const explained = device.blockers.length > 0;
   const only = { devices: [name] };
   const actions = [
     safety.holds.some((hold) => hold.name === name) ? resume(name) : stopPart(only),
@@ -66,10 +70,10 @@ function Details({ name, device }) {
   ];
   return html`
     <${AlarmsOf} name=${name} />
-    ${device.blockers.map((blocker) => html`<${Blocker} blocker=${blocker} />`)}
+    ${blockers.map((blocker) => html`<${Blocker} blocker=${blocker} />`)}
     ${device.shadow && html`<${Notice} tone="warn">${t("In shadow mode: its facts do not block commands.")}<//>`}
     ${carrier?.outage === "draining" && html`<${Notice}>${t("It delivers what it has, and gets no more work.")}<//>`}
-    ${isVehicle ? html`<${Vehicle} name=${name} />` : carrier && html`<${Machine} name=${name} carrier=${carrier} />`}
+    ${isVehicle ? html`<${Vehicle} name=${name} explained=${explained} />` : carrier && html`<${Machine} name=${name} carrier=${carrier} explained=${explained} />`}
     <${Bookings} tasks=${carrier?.booked} />
     <${Section} title=${t("Safety")}>
       <${Facts} rows=${[

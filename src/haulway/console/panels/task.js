@@ -52,7 +52,7 @@ function Details({ task }) {
     <${AlarmsOf} task=${id} />
     <${Facts} rows=${[
       [t("Pallet"), html`<strong>${task.pallet}</strong>`],
-      [finishedS ? t("Left on") : t("Now on"), location ? html`<${Name} name=${location} />` : !finishedS ? t("Not yet in the plant") : null],
+      task.status !== "done" && [finishedS ? t("Left on") : t("Now on"), location ? html`<${Name} name=${location} />` : !finishedS ? t("Not yet in the plant") : null],
       [t("Destination"), html`<${Name} name=${task.to} />`],
       !finishedS && [t("Expected"), task.eta_unix_s ? time(task.eta_unix_s) : t("Depends on a person or a repair")],
       [t("Created"), time(task.created_unix_s)],

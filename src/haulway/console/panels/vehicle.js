@@ -31,7 +31,7 @@ function placeOf({ map, x, y, theta }) {
   return `${floorName(map)} · ${x.toFixed(2)}, ${y.toFixed(2)}${heading}`;
 }
 
-export function Vehicle({ name }) {
+export function Vehicle({ name, explained }) {
   const read = useRead(path`vehicles/${name}`, {}, 0.5);
   const vehicle = read.data;
   if (!vehicle || read.error) return html`<${Pending} read=${read} />`;
@@ -43,10 +43,10 @@ export function Vehicle({ name }) {
     !vehicle.online && vehicle.doing !== "gone" && devices.confirmGone(name),
   ];
   return html`
-    ${vehicle.waiting_for && html`<${Notice}>${said(vehicle.waiting_for)}<//>`}
-    ${vehicle.errors.map((error) => html`<${Notice} tone="warn">${error}<//>`)}
+    ${vehicle.waiting_for && !explained && html`<${Notice}>${said(vehicle.waiting_for)}<//>`}
     <${Facts} rows=${[
       [t("Doing"), doingName(vehicle.doing)],
+      vehicle.errors.length > 0 && [t("It reports"), vehicle.errors.map((error) => html`<p>${error}</p>`)],
       [t("Heading for"), html`<${Name} name=${vehicle.goal} />`],
       [t("Pallet"), vehicle.pallet && html`<strong>${vehicle.pallet}</strong>`],
       [t("Position"), placeOf(vehicle)],

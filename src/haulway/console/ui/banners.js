@@ -44,7 +44,7 @@ function Gate({ safety }) {
     return html`<${Banner} tone="bad" icon="lock" title=${t("The safety gate is latched.")} detail=${detail}>${toSafety(t("Recover"))}<//>`;
   }
   if (hold) {
-    const detail = t("Dispatch is held since {time}, by {who}.", { time: time(hold.since_unix_s), who: hold.principal });
+    const detail = t("Held by {who} at {time}. No command leaves until dispatch is resumed.", { time: time(hold.since_unix_s), who: hold.principal });
     return html`<${Banner} tone="warn" icon="pause" title=${t("Stopped.")} detail=${detail}>${toSafety(t("Details"))}<${Do} action=${resume("")} kind="primary" /><//>`;
   }
   if (!safety.holds.length) return null;

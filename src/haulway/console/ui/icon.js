@@ -24,6 +24,7 @@ const PATHS = {
   close: "M6 6l12 12M18 6 6 18",
   clock: `${ring(12, 12, 9)}M12 7v5l3 2`,
   arrow: "M4 12h16M14 6l6 6-6 6",
+  up: "M12 20V4M6 10l6-6 6 6",
   warning: "M12 4 2.5 20h19zM12 10v4.5M12 17.2v.1",
   info: `${ring(12, 12, 9)}M12 11v5.5M12 7.8v.1`,
   lock: "M5 11h14v9.5H5zM8 11V7.5a4 4 0 0 1 8 0V11",

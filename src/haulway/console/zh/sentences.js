@@ -70,6 +70,7 @@ export const SENTENCES = {
   "this needs the role {0}; {1} has {2}": "需要 {0} 角色，而 {1} 是 {2}",
   "anyone who reaches {0} can command this server: there is no sign-in": "未启用登录：任何能访问 {0} 的人都可以向此服务器下达指令",
   "the server's certificate is valid only until {0}": "服务器证书将于 {0} 到期",
+  "Stop all pressed in the console": "在控制台按下“全部停止”",
   "cancelled by a person": "人工取消",
   "lost at {0}": "丢失于 {0}",
 
@@ -173,6 +174,11 @@ export const SENTENCES = {
   "has fault {0}": "有故障，代码 {0}",
   "{0} has fault {1}": "{0} 有故障，代码 {1}",
   "{0} still has fault {1}": "{0} 仍有故障，代码 {1}",
+  "is cut off by a stopped vehicle from {0}": "前往 {0} 的路被停住的车辆挡住",
+  "cannot get past the other vehicles to {0}": "无法绕过其他车辆到达 {0}",
+  "has no way to {0}": "没有通往 {0} 的路",
+  "is driven by hand": "正由人工驾驶",
+  "is more than {0} m from its lanes": "偏离车道超过 {0} 米",
   "reports {0}": "上报：{0}",
 
   // What signals mean
