@@ -8,6 +8,7 @@ uncompiled while another process fills the cache: in a thread, the compiler woul
 """
 
 import atexit
+import gc
 import pickle
 import subprocess
 import sys
@@ -75,6 +76,7 @@ class Kernel(Generic[Arguments, Result]):
         atexit.register(child.kill)
         child.communicate(pickle.dumps((self._plain, self._options, signature)), COMPILE_LIMIT_S)
         self._load(signature)
+        gc.freeze()  # numba's tables are so many objects that walking them holds the loop for a tenth of a second
 
 
 if __name__ == "__main__":
