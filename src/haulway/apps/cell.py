@@ -92,7 +92,10 @@ async def running(options: Options) -> AsyncIterator[Running]:
             url = await stack.enter_async_context(serve_http(plane, gateway, options.http))
         started = asyncio.Event()
         gate.watch(started.set)
-        gate.start()
+        try:
+            gate.start()
+        except InputError as error:
+            raise InputError(f"{config}: {error}") from None
         cell.start()
         stack.push_async_callback(_stop_devices, gate)
         await started.wait()  # the gate leaves its start within `start_timeout_s`

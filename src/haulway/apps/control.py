@@ -118,7 +118,7 @@ class Control:
 
     def _request_door(self, name: str, wanted: bool) -> None:
         if name in self.site.cells:
-            self.cells.request(name, wanted)
+            self.cells.request(name, wanted, there=self.traffic.gates.occupied(name))
         elif door := self.plc.doors.get(name):  # one that no PLC reports stays shut
             door.request(wanted)
 

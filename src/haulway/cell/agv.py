@@ -15,6 +15,7 @@ from haulway.cell.orders import (
     confirmed,
     expect,
     expect_duration,
+    expect_rest,
     expect_within,
 )
 from haulway.cell.ports import Agv, AgvState, Navigation, Velocity
@@ -71,11 +72,13 @@ class Drive(Actuation[AgvUnit], frozen=True):
         expect_within("turn_rad_s", self.velocity.turn_rad_s, -agv.max_turn_rad_s, agv.max_turn_rad_s)
         expect_duration(self.duration_s, DRIVE_LIMIT_S)
 
-    async def submit(self, unit: AgvUnit, permit: Permit) -> None:
+    def expect_ready(self, unit: AgvUnit) -> None:
         if unit.known.navigation is Navigation.RUNNING or (
             isinstance(unit.latest, Navigate) and not unit.at_rest
         ):
             raise RefusedError(Reason.CONTROL_BUSY, "is navigating; cancel that first")
+
+    async def submit(self, unit: AgvUnit, permit: Permit) -> None:
         await unit.hardware.drive(self.velocity, self.duration_s, permit)
 
 
@@ -88,9 +91,10 @@ class SwitchMap(Order[AgvUnit], frozen=True):
     def validate(self, unit: AgvUnit) -> None:
         _expect_name("map", self.map)
 
+    def expect_ready(self, unit: AgvUnit) -> None:
+        expect_rest(unit)
+
     async def submit(self, unit: AgvUnit, permit: Permit) -> None:
-        if not unit.device.facts.still:
-            raise RefusedError(Reason.STILL_MOVING, "is not at rest")
         await unit.hardware.switch_map(self.map, permit)
 
     async def finish(self, unit: AgvUnit, permit: Permit) -> None:

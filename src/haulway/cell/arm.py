@@ -22,6 +22,7 @@ from haulway.cell.orders import (
     TorqueOn,
     confirmed,
     expect,
+    expect_rest,
     expect_torque,
     expect_within,
     issue,
@@ -147,8 +148,10 @@ class MoveJoints(Motion[ArmUnit], frozen=True):
         expect_within("speed_rad_s", self.speed_rad_s, 0, top)
         expect_within("acceleration_rad_s2", self.acceleration_rad_s2, 0, top / SHORTEST_RAMP_S)
 
-    async def submit(self, unit: ArmUnit, permit: Permit) -> None:
+    def expect_ready(self, unit: ArmUnit) -> None:
         expect_torque(unit)
+
+    async def submit(self, unit: ArmUnit, permit: Permit) -> None:
         pace = _pace(self.speed_rad_s, self.acceleration_rad_s2, unit.hardware.max_speed_rad_s)
         await unit.hardware.move_joints(self.joints_rad, *pace, permit)
 
@@ -171,8 +174,10 @@ class MoveLinear(Motion[ArmUnit], frozen=True):
         expect_within("speed_m_s", self.speed_m_s, 0, top)
         expect_within("acceleration_m_s2", self.acceleration_m_s2, 0, top / SHORTEST_RAMP_S)
 
-    async def submit(self, unit: ArmUnit, permit: Permit) -> None:
+    def expect_ready(self, unit: ArmUnit) -> None:
         expect_torque(unit)
+
+    async def submit(self, unit: ArmUnit, permit: Permit) -> None:
         pace = _pace(self.speed_m_s, self.acceleration_m_s2, unit.hardware.max_speed_m_s)
         await unit.hardware.move_linear(self.pose, *pace, permit)
 
@@ -207,9 +212,10 @@ class ReleaseEmergencyStop(Order[ArmUnit], frozen=True):
     intent = Intent.RESET_FAULT
     takes = ArmUnit
 
+    def expect_ready(self, unit: ArmUnit) -> None:
+        expect_rest(unit)
+
     async def submit(self, unit: ArmUnit, permit: Permit) -> None:
-        if not unit.at_rest:
-            raise RefusedError(Reason.STILL_MOVING, "is not known to stand still")
         unit.set_software_stop(False)
 
     async def finish(self, unit: ArmUnit, permit: Permit) -> None:
@@ -248,6 +254,8 @@ class BeginServo(Actuation[ArmUnit], frozen=True):
         if not unit.hardware.servos:
             raise unsupported("teleoperation, as its joints cannot take a setpoint at one instant")
 
-    async def submit(self, unit: ArmUnit, permit: Permit) -> None:
+    def expect_ready(self, unit: ArmUnit) -> None:
         expect_torque(unit)
+
+    async def submit(self, unit: ArmUnit, permit: Permit) -> None:
         await unit.hardware.begin_servo(permit)

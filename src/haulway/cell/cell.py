@@ -69,7 +69,7 @@ class Cell:
             raise InputError(f"{self._path}: it lists no device")
         if file.interlocked and not arms:
             raise InputError(f"{self._path}: it is interlocked with a station, and has no arm")
-        self.plans = Plans(gate, f"{file.name}.actions")
+        self.plans = Plans(gate, f"{file.name}.actions", list(self.units.values()))
         self.interlock = Interlock(
             gate, file.name, list(self.units.values()), arms if file.interlocked else []
         )
@@ -123,7 +123,7 @@ class Cell:
         excused = self.gate.restrictions.outages
         counted = [unit for unit in movers if unit.name not in excused or not excused[unit.name].settled]
         facts = IDLE.but(
-            ready=self.gate.state is SystemState.OPEN,
+            ready=self._within_site or self.gate.state is SystemState.OPEN,
             quiescent=all(unit.at_rest for unit in counted),
             moving=any(unit.device.moves for unit in movers),
             degraded=any(unit.device.state is not DeviceState.OPEN for unit in self.units.values()),

@@ -50,6 +50,7 @@ class Unit(Driver, Generic[Port, State]):
         self.latest: object = None  # the last motion that it took
         self.engaged = False  # a queue or a touch task has it, also between two steps
         self.on_sample: list[Callable[[], object]] = []
+        self.on_stop: list[Callable[[], object]] = []
         self.own_stops = 0  # those that nobody asked for
         self.device = hardware.device = gate.register(self.describe(), self)
         hardware.changed = self.refresh
@@ -248,6 +249,7 @@ class Unit(Driver, Generic[Port, State]):
     async def stop(self) -> None:
         """A stop is safe to repeat, so one whose answer is lost is sent again."""
         self._owes_stop = True
+        self.gate.tell(self.on_stop)
         for tries_left in reversed(range(STOP_TRIES)):
             try:
                 await self._send_stop()

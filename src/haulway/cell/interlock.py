@@ -55,13 +55,14 @@ class Interlock:
         self._locked = self._held = False
         self._heard_s = float("-inf")
         for unit in units:
-            unit.device.interlock(self._why_held)
+            unit.device.interlock(partial(self._why_held, unit))
         for arm in arms:
             arm.device.interlock(partial(self._why_locked, arm))
             arm.on_sample.append(partial(self._keep_still, arm))
 
-    def _why_held(self, intent: Intent) -> Refusal | None:
-        return _HELD if self._held and intent is Intent.ACTUATE else None
+    def _why_held(self, unit: AnyUnit, intent: Intent) -> Refusal | None:
+        """A restore gives power and no motion, and is needed just when the site is held."""
+        return _HELD if self._held and intent is Intent.ACTUATE and not unit.device.recovering else None
 
     def _why_locked(self, arm: AnyUnit, intent: Intent) -> Refusal | None:
         if intent is not Intent.ACTUATE:

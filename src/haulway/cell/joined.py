@@ -57,6 +57,7 @@ class LocalLink(CellLink):
         for unit in cell.units.values():
             if unit.device.is_control:
                 unit.on_sample.append(lambda: self.changed())
+                unit.device.watch(lambda: self.changed())
 
     async def exchange(self, word: SiteWord) -> CellState:
         return self.cell.exchange(SiteWord(word.claim, word.held, self.cell.interlock.ticket))

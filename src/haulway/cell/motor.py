@@ -37,8 +37,10 @@ class MoveTo(Motion[MotorUnit], frozen=True):
         expect_within("position_rad", self.position_rad, *unit.hardware.limits_rad)
         expect_within("speed_rad_s", self.speed_rad_s, 0, unit.hardware.max_speed_rad_s)
 
-    async def submit(self, unit: MotorUnit, permit: Permit) -> None:
+    def expect_ready(self, unit: MotorUnit) -> None:
         expect_torque(unit)
+
+    async def submit(self, unit: MotorUnit, permit: Permit) -> None:
         speed_rad_s = self.speed_rad_s or GENTLE_SHARE * unit.hardware.max_speed_rad_s
         await unit.hardware.move_to(self.position_rad, speed_rad_s, permit)
 
@@ -63,8 +65,10 @@ class Spin(Actuation[MotorUnit], frozen=True):
         _expect_endless(unit.hardware)
         expect_within("velocity_rad_s", self.velocity_rad_s, -top, top)
 
-    async def submit(self, unit: MotorUnit, permit: Permit) -> None:
+    def expect_ready(self, unit: MotorUnit) -> None:
         expect_torque(unit)
+
+    async def submit(self, unit: MotorUnit, permit: Permit) -> None:
         await unit.hardware.spin(self.velocity_rad_s, permit)
 
 
@@ -78,6 +82,8 @@ class BeginCyclic(Actuation[MotorUnit], frozen=True):
         if self.mode is not CyclicMode.POSITION:
             _expect_endless(unit.hardware)
 
-    async def submit(self, unit: MotorUnit, permit: Permit) -> None:
+    def expect_ready(self, unit: MotorUnit) -> None:
         expect_torque(unit)
+
+    async def submit(self, unit: MotorUnit, permit: Permit) -> None:
         await unit.hardware.begin_cyclic(self.mode, permit)

@@ -48,6 +48,9 @@ class Order(msgspec.Struct, Generic[Target], frozen=True):
     def validate(self, unit: Target) -> None:
         """Raises RefusedError."""
 
+    def expect_ready(self, unit: Target) -> None:
+        """Raises RefusedError if the device's present state rules it out. Asked just before `submit`."""
+
     async def submit(self, unit: Target, permit: Permit) -> None:
         """Does nothing for an order that is all `finish`, because a stop must be able to cut it short."""
 
@@ -72,6 +75,7 @@ def execute(unit: AnyUnit, order: AnyOrder, command: Command) -> asyncio.Future[
     validate(unit, order)
 
     async def submit(permit: Permit) -> Permit:
+        order.expect_ready(unit)
         if order.sets_to_work:
             with unit.sending():
                 await order.submit(unit, permit)
@@ -177,7 +181,9 @@ class TorqueOff(Stop[Target], frozen=True):
             await asyncio.wait([stopping], timeout=POWER_CUT_GRACE_S * speed)
             async with asyncio.timeout(device.descriptor.submit_timeout_s * speed):
                 await self.cut(unit)
-            await confirmed(unit, lambda: device.facts.enabled is False, "lose torque", SWITCH_LIMIT_S)
+            await confirmed(
+                unit, lambda: device.facts.enabled is False, "lose torque", device.descriptor.stop_timeout_s
+            )
         finally:
             device.reopen_after_stop()
 
@@ -185,7 +191,7 @@ class TorqueOff(Stop[Target], frozen=True):
 class TorqueOn(Order[Target], frozen=True):
     intent = Intent.ACTUATE
 
-    async def submit(self, unit: Target, permit: Permit) -> None:
+    def expect_ready(self, unit: Target) -> None:
         if not unit.device.facts.enabled and not unit.device.facts.still:
             raise RefusedError(Reason.STILL_MOVING, "is not at rest")
 
@@ -207,10 +213,20 @@ def expect_torque(unit: AnyUnit) -> None:
         raise RefusedError(Reason.DEVICE_NOT_READY, "has no torque; power or enable it first")
 
 
+def expect_rest(unit: AnyUnit) -> None:
+    if not unit.at_rest:
+        raise RefusedError(Reason.STILL_MOVING, "is not known to stand still")
+
+
 class ResetFault(Order[AnyUnit], frozen=True):
     """Clears a fault or a protective stop. It enables nothing, and clears no latch."""
 
     intent = Intent.RESET_FAULT
+
+    def expect_ready(self, unit: AnyUnit) -> None:
+        """Work that has met a fault which the cell has not seen yet is not stopped yet, and would go on."""
+        if not inhibit_of(unit.device.facts):
+            expect_rest(unit)
 
     async def submit(self, unit: AnyUnit, permit: Permit) -> None:
         await unit.hardware.reset_fault(permit)

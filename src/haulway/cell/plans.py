@@ -4,7 +4,7 @@ Rules:
 - It has one entry in the gate's ledger, so the same id again joins it or reads its result.
 - It holds no permit. Each step is admitted when it begins, under an id that is derived from the plan's.
 - It has its moving devices to itself, also against other calls by the same principal.
-- A stop of any of its devices ends it, and so does any change of their state, even between two steps.
+- A stop of any of its devices ends it at once, and so does any change of their state.
 - If it ends early, those of its devices that it has set to work and that are not at rest are stopped.
 """
 
@@ -17,7 +17,7 @@ import msgspec
 from haulway.cell.guard import AnyUnit
 from haulway.cell.orders import AnyOrder, issue
 from haulway.errors import RefusedError
-from haulway.safety import Command, Execution, Intent, Outcome, Phase, Reason, SafetyGate
+from haulway.safety import Command, Execution, Intent, Outcome, Phase, Reason, Refusal, SafetyGate
 from haulway.safety.events import describe
 from haulway.safety.leases import LEASE_LIMIT_S
 from haulway.safety.ledger import Entry, digest_of, key_of
@@ -25,6 +25,7 @@ from haulway.safety.participants import Devices
 from haulway.safety.policy import CLOSED
 
 MAX_RUNNING = 64
+_DISTURBED = Refusal(Reason.EPOCH_MISMATCH, "was stopped or changed its state")
 MAX_ID_LENGTH = 63  # two of them and a slash make a step's command id
 
 
@@ -48,6 +49,8 @@ class Plan:
         self.stepping: tuple[str, asyncio.Future[Outcome]] | None = None
         self.task: asyncio.Task[RefusedError | None]
         self._epochs = {unit: unit.device.epoch for unit in units}
+        self.cut_short_by: RefusedError | None = None
+        self._stopping: AnyUnit | None = None  # by a step of its own
         self._commanded: dict[AnyUnit, None] = {}
         self._engaged: list[AnyUnit] = []
 
@@ -62,22 +65,26 @@ class Plan:
             unit.engaged = True
         self.expect_undisturbed()
 
-    def expect_undisturbed(self) -> None:
+    def disturbance(self) -> RefusedError | None:
         for unit, epoch in self._epochs.items():
-            if unit.device.epoch != epoch:
-                if refusal := unit.device.why_not(_widest_intent(unit), self.owner):
-                    raise refusal.error(unit.name)
-                raise RefusedError(Reason.EPOCH_MISMATCH, f"{unit.name} was stopped or changed its state")
+            if unit.device.epoch != epoch and unit is not self._stopping:
+                refusal = unit.device.why_not(_widest_intent(unit), self.owner) or _DISTURBED
+                return refusal.error(unit.name)
+        return None
+
+    def expect_undisturbed(self) -> None:
+        if error := self.disturbance():
+            raise error
         for unit in self._engaged:
             unit.device.lease(self.owner, LEASE_LIMIT_S)
 
     async def step(self, step_id: str, unit: AnyUnit, order: AnyOrder) -> None:
         self.expect_undisturbed()
         self._commanded[unit] = None
-        stops = unit.device.stops_begun
+        stops, self._stopping = unit.device.stops_begun, unit if order.intent is Intent.STOP else None
         self.stepping = step_id, issue(unit, order, self.owner, f"{self.command.command_id}/{step_id}")
         outcome = await asyncio.shield(self.stepping[1])
-        self.stepping = None
+        self.stepping = self._stopping = None
         self.steps.append(StepResult(step_id, outcome))
         if outcome.reason:
             raise RefusedError(outcome.reason, f"step {step_id}: {outcome.detail}")
@@ -105,10 +112,19 @@ Script = Callable[[Plan], Awaitable[None]]
 
 
 class Plans:
-    def __init__(self, gate: SafetyGate, name: str) -> None:
+    def __init__(self, gate: SafetyGate, name: str, units: Sequence[AnyUnit]) -> None:
         self._gate = gate
         self._running: dict[Plan, asyncio.Future[Outcome]] = {}
         gate.enlist(name, Phase.SCHEDULER, self._pre_empt)
+        for unit in units:
+            unit.device.watch(self._end_disturbed)
+            unit.on_stop.append(self._end_disturbed)
+
+    def _end_disturbed(self) -> None:
+        for plan in self._running:
+            if not plan.task.done() and not plan.cut_short_by and (error := plan.disturbance()):
+                plan.cut_short_by = error
+                plan.task.cancel()
 
     def begin(
         self, command: Command, units: Sequence[AnyUnit], script: Script, generations: Mapping[str, int]
@@ -155,12 +171,12 @@ class Plans:
         execution, error = Execution.CANCELED, RefusedError(Reason.SYSTEM_STOPPING, "it was stopped")
         try:
             await asyncio.wait([plan.task])
-            if not plan.task.cancelled():
-                if (failure := plan.task.result()) is None:
-                    self._settle(plan, entry, Execution.COMPLETED, None)
-                    return
-                error = failure
-                execution = Execution.CANCELED if error.reason == Reason.SYSTEM_STOPPING else Execution.FAILED
+            failure = (plan.cut_short_by or error) if plan.task.cancelled() else plan.task.result()
+            if failure is None:
+                self._settle(plan, entry, Execution.COMPLETED, None)
+                return
+            error = failure
+            execution = Execution.CANCELED if error.reason == Reason.SYSTEM_STOPPING else Execution.FAILED
             await plan.wind_down()
             if plan.steps and plan.steps[-1].outcome.execution is Execution.OUTCOME_UNKNOWN:
                 execution = Execution.OUTCOME_UNKNOWN

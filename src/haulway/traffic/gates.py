@@ -31,7 +31,7 @@ class Gates:
             for stance in stances:
                 self._before.setdefault(stance, []).append(name)
         self.open: set[str] = set()
-        self._told: dict[str, bool] = {}
+        self._told: dict[str, tuple[bool, bool]] = {}
         # Until a vehicle has been heard of, it may stand in any gate of its fleet.
         self._unknown = {
             who: {
@@ -43,12 +43,14 @@ class Gates:
             for part in [graph.parts[fleet.name]]
         }
         self._wanted: dict[int, set[str]] = {}
+        self._inside: dict[int, set[str]] = {}
 
     def look(self, plans: Plans, who: int, steered: bool) -> tuple[int, str] | None:
         """Asks for what the vehicle needs. Returns the first step that is held back, and by which gate."""
         self._unknown.pop(who, None)
         rows, base, passed = plans.rows(who).tolist(), plans.base_row(who), plans.marks.item(who, PASSED)
         wanted, held, ahead_s = self._around(int(rows[0][AFTER])), None, -plans.queues.ahead_s[who, 1]
+        self._inside[who] = {*wanted, *self._before.get(int(rows[0][AFTER]) >> 1, ())}
         asking = steered
         for row, step in enumerate(rows):
             for name in () if row and step[GOAL] else self._before.get(int(step[AFTER]) >> 1, ()):
@@ -61,12 +63,16 @@ class Gates:
         self._wanted[who] = wanted
         return held
 
+    def occupied(self, name: str) -> bool:
+        """A vehicle is behind the gate, whether or not it was let in."""
+        return any(name in names for names in self._inside.values())
+
     def speak(self) -> None:
         for name in self.stances:
             wanted = any(name in names for names in self._wanted.values())
             known = wanted or name in self._told or not any(name in names for names in self._unknown.values())
-            if known and self._told.get(name) is not wanted:
-                self._told[name] = wanted
+            if known and self._told.get(name) != (news := (wanted, wanted and self.occupied(name))):
+                self._told[name] = news
                 self._tell(name, wanted)
 
     def _around(self, shape: int) -> set[str]:
