@@ -3,14 +3,14 @@
 A cell is a node, a move takes one step, and turning is free. A vehicle holds both ends of the edge that it
 drives, so it cannot follow another into a cell in the same step. Goals are drawn at random from the map's `e`
 cells, and vehicles start on `r` cells. Each knows its goal and the next. The CPU time is all of traffic's
-work, the stored bases included, after every goal's table of distances has been made.
+work, the stored bases included, after every goal's table of distances has been made. The first steps, in
+which all set off from home together and nobody arrives, are not counted.
 
 The maps are not part of this project: HAULWAY_TEST_DATA names the folder that holds `data/grids`.
 usage: grids.py [MAP VEHICLES [STEPS [SEEDS]]]
 """
 
 import asyncio
-import math
 import os
 import random
 import sys
@@ -29,6 +29,7 @@ from haulway.traffic.control import Traffic
 from haulway.traffic.ports import Goal, Pose
 
 CELL_M, STEP_S = 2.0, 2.0
+WARM_UP_STEPS = {"kiva": 60, "spurs": 60, "warehouse": 160}
 # Map, vehicles, steps, seeds, goals per step at least, milliseconds per step at most.
 RUNS = [
     ("kiva", 60, 500, 5, 2.2, 5),
@@ -71,12 +72,12 @@ def grid_site(path: Path, vehicles: int, draw: random.Random) -> Site:
     return assemble(file, Roadmap(nodes, {edge.id: edge for edge in edges}, docks))
 
 
-async def run(site: Site, steps: int, draw: random.Random) -> tuple[float, float, float]:
-    """Goals per step, CPU seconds per step, and goals per step in the last tenth of the run."""
+async def run(site: Site, warm_up: int, steps: int, draw: random.Random) -> tuple[float, float, float]:
+    """Goals per step, CPU seconds per step, and the share of steps that a shortest route needs."""
     loop, traffic = asyncio.get_running_loop(), Traffic(site, MemoryJournal(), replay=True)
-    stations, at, goals, reached = list(site.stations), {}, {}, [0] * steps
-    for station in stations:
-        traffic.costs.to_goal(traffic.graph.parts["agv"], False, (station,))
+    stations, at, goals, reached = list(site.stations), {}, {}, []
+    rows = {name: traffic.costs.to_goal(traffic.graph.parts["agv"], False, (name,)) for name in stations}
+    stances = {edge.end: stance for stance, edge in enumerate(traffic.graph.edges)}
 
     def next_goal(before: str) -> Goal:
         while (node := draw.choice(stations)) == before:
@@ -92,7 +93,8 @@ async def run(site: Site, steps: int, draw: random.Random) -> tuple[float, float
     cpu_s, began_s = -time.process_time(), loop.time()
     for serial, mover in traffic.movers.items():
         mover.direct(goals[serial])
-    for step in range(steps):
+    origin = dict(at)
+    for step in range(warm_up + steps):
         for _ in range(4):  # no time passes: traffic plans, and releases
             await asyncio.sleep(0)
         cpu_s += time.process_time()
@@ -112,19 +114,21 @@ async def run(site: Site, steps: int, draw: random.Random) -> tuple[float, float
                 route = mover.route()
                 if route.released > route.passed and route.steps[0].goal:
                     mover.advance(route.passed + 1)
-                reached[step] += 1
+                if step >= warm_up:
+                    reached.append(traffic.costs.tables[rows[at[serial]], stances[origin[serial]]] / STEP_S)
+                origin[serial] = at[serial]
                 goals[serial] = [goals[serial][1], next_goal(goals[serial][1].nodes[0])]
                 mover.direct(goals[serial])
     cpu_s += time.process_time()
-    tenth = math.ceil(steps / 10)
-    return sum(reached) / steps, cpu_s / steps, sum(reached[-tenth:]) / tenth
+    return len(reached) / steps, cpu_s / (warm_up + steps), float(sum(reached)) / steps / len(at)
 
 
 def measure(folder: Path, name: str, vehicles: int, steps: int, seeds: int) -> list[float]:
     results = []
     for seed in range(seeds):
         draw = random.Random(seed)
-        results.append(run_virtual(run(grid_site(folder / f"{name}.map", vehicles, draw), steps, draw)))
+        site = grid_site(folder / f"{name}.map", vehicles, draw)
+        results.append(run_virtual(run(site, WARM_UP_STEPS[name], steps, draw)))
     return [sum(column) / seeds for column in zip(*results, strict=True)]
 
 
@@ -137,11 +141,11 @@ def main(arguments: list[str]) -> None:
         runs = [(arguments[0], *numbers, None, None)]
     measure(folder, "kiva", 2, 2, 1)  # loads the kernels
     for name, vehicles, steps, seeds, least, most_ms in runs:
-        goals, cpu_s, late = measure(folder, name, vehicles, steps, seeds)
+        goals, cpu_s, share = measure(folder, name, vehicles, steps, seeds)
         print(
             f"{name}, {vehicles} vehicles, {seeds} x {steps} steps: {goals:.2f} goals per step"
             + (f" (target {least})" if least else "")
-            + f", {late:.2f} in the last tenth; {cpu_s * 1000:.1f} ms of CPU per step"
+            + f", {share:.0%} of an empty map; {cpu_s * 1000:.1f} ms of CPU per step"
             + (f" (target {most_ms})" if most_ms else ""),
             flush=True,
         )

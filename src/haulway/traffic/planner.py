@@ -55,7 +55,6 @@ class Planner:
         self._effort = 0.0
         self._upsets = 0
         self._unsolved: dict[int, int] = {}  # by vehicle, the problem on which the solver last failed
-        self._solving: int | None = None  # whose long search is under way
 
     def want(self, who: int, wish: Wish, now_s: float) -> None:
         if wish != self.wishes[who]:
@@ -84,7 +83,7 @@ class Planner:
             if self._due_s[who] > self.now_s:
                 continue
             if who in self.stuck:
-                self._refresh(who, keep_pause=True)
+                yield from self._attend(who, again=True)
             elif self._effort > 0:
                 spent = self.revision.spent
                 self._improve(who)
@@ -96,10 +95,8 @@ class Planner:
         wish = self.wishes[who]
         return who in self.stuck or (wish.rank is Rank.DUE and not wish.works and not self._arrives(who))
 
-    def _refresh(self, who: int, keep_pause: bool = False) -> None:
-        self._due_s[who] = math.inf
-        if not keep_pause:
-            self._pause_s[who] = FIRST_PAUSE_S
+    def _refresh(self, who: int) -> None:
+        self._due_s[who], self._pause_s[who], self._failures[who] = math.inf, FIRST_PAUSE_S, 0
         if self.wishes[who].rank is Rank.FIXED:
             self.fresh.pop(who, None)
             self.stuck.pop(who, None)
@@ -139,13 +136,18 @@ class Planner:
                 yield
                 continue
             del self.fresh[who]
-            self.plans.changed[who] = None
-            wish = self.wishes[who]
-            for _ in self._serve(who):
-                yield
-                if self.wishes[who] is not wish or who in self.fresh:
-                    break
+            yield from self._attend(who, again=False)
+
+    def _attend(self, who: int, again: bool) -> Iterator[None]:
+        self.plans.changed[who] = None
+        wish = self.wishes[who]
+        for _ in self._serve(who):
             yield
+            if again:  # these searches can be long, and must keep nobody else waiting
+                yield from self._serve_fresh()
+            if self.wishes[who] is not wish or who in self.fresh:
+                break
+        yield
 
     def _serve(self, who: int) -> Iterator[None]:
         revision, wish = self._begin(), self.wishes[who]
@@ -208,15 +210,7 @@ class Planner:
         final = self.costs.goal_costs(part, work.nodes if work else wish.nodes)
         final[barred[2 * part.first + (loaded or loads) : 2 * part.stances.stop : 2]] = math.inf
         tangle = Tangle(yard, who, part, self.costs.spread(part, loaded, final, barred), loads)
-        patient = budget > TANGLE_BUDGET and self._solving is None
-        self._solving = who if patient else self._solving
-        try:
-            for _ in tangle.solve(budget):
-                yield
-                if patient:  # a long search keeps nobody else waiting
-                    yield from self._serve_fresh()
-        finally:
-            self._solving = None if patient else self._solving
+        yield from tangle.solve(budget)
         self.revision.spent += 20 * yard.spent
         if not tangle.solved:
             self._unsolved[who] = problem
