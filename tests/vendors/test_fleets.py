@@ -180,6 +180,7 @@ async def test_a_resume_leaves_a_robot_paused_that_someone_else_had_paused(rig):
     await rig.gate.resume("tester")
     await at(1)
     assert [robot.paused for robot in rig.robots] == [True, False]
+    assert rig.desk.alarm_kinds == {"robots_paused"}
 
 
 @with_a_server

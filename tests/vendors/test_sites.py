@@ -122,6 +122,23 @@ def test_a_real_fleet_hands_over_to_simulated_devices_in_one_server(tmp_path):
 
 
 @pytest.mark.soak
+def test_the_plant_serves_every_vendors_device_where_the_site_file_puts_it(tmp_path):
+    site, rows = write_mixed(tmp_path, upstairs="hikrobot"), [ROWS[0], ROWS[2]]
+    urls = (f'options.{key} = "http://127.0.0.1:{free_port()}"\n' for key in ("url", "status_url"))
+    site.write_text(site.read_text().replace("travel_s = 40\n", f"travel_s = 40\n{''.join(urls)}"))
+    links = ("--plc", f"127.0.0.1:{free_port()}", "--speed", 20)
+    with Installation(tmp_path) as installation:
+        installation.site = site
+        plant = installation.start("plant", site, *links, "--tasks", write_tasks(installation.tasks, rows))
+        server = serve(installation, *links)
+        for row in rows:
+            assert server.post("tasks", order(row)).status_code == 201
+        plant.wait_for(lambda: done(server, rows), "both deliveries")
+        assert (server.stop(), plant.stop()) == (0, 0)
+        assert re.search("delivered=2 .*violations=0", plant.said())
+
+
+@pytest.mark.soak
 @pytest.mark.timeout(1200)
 def test_three_hikrobot_fleets_and_three_http_hoists_as_processes_create_no_transport_twice(tmp_path):
     ports, rows = {}, read_tasks(VENDORS / "head-on.csv", 20)
