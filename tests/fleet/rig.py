@@ -16,10 +16,12 @@ import functools
 import inspect
 import json
 import math
+from unittest import mock
 
 from haulway.api.gateway import Gateway
 from haulway.api.operation import InProcess
 from haulway.apps.sim import Simulation
+from haulway.drivers.mqtt.memory import MemoryLink
 from haulway.sim.clock import run_virtual
 from haulway.site.task_list import ListedTask
 from haulway.vehicle.ports import Pose
@@ -94,10 +96,17 @@ def has_action(action_type):
 
 
 class Yard(Simulation):
-    def __init__(self, site, seed=0):
-        super().__init__(site, seed=seed)
+    def __init__(self, site, real_link=False):
+        """With `real_link`, the server takes its link for one that can fail unnoticed."""
+        self._real_link = real_link
+        super().__init__(site)
         self.tap = Tap(self.broker)
         self._tasks = 0
+
+    def restart(self):
+        with mock.patch.object(MemoryLink, "real", self._real_link):
+            super().restart()
+        self.control.links.mqtt.real = self._real_link
 
     def order(self, *trips):
         """A trip reads "ST". The pallets are P1, P2 and so on, and their tasks T1, T2."""
@@ -176,14 +185,14 @@ class Yard(Simulation):
         return outcome
 
 
-def on_yard(starts="p", fleet=None, uses=None, **tables):
+def on_yard(starts="p", fleet=None, uses=None, real_link=False, **tables):
     """Runs a coroutine test on a virtual clock. It takes the `Yard` first; a `version` argument sets the fleet's."""
 
     def decorate(test):
         @functools.wraps(test)
         def run(**arguments):
             async def main():
-                with Yard(site) as made:
+                with Yard(site, real_link) as made:
                     await test(made, **arguments)
 
             version = {"version": arguments["version"]} if "version" in arguments else {}

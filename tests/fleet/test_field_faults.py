@@ -265,3 +265,36 @@ async def test_lost_repeated_and_reordered_messages_move_each_pallet_once(yard, 
     yard.broker.fault = lambda topic, payload: dice.choice(fates)
     yard.order(*HEAD_ON, "SU", "WT")
     await yard.finish(3000)
+
+
+@on_yard(real_link=True)
+async def test_a_vehicle_that_goes_quiet_with_no_will_is_silent_by_the_age_of_its_state(yard):
+    await yard.ready()
+    await asyncio.sleep(100)
+    assert yard.view().available
+    mend = yard.tap.lose("state")
+    await asyncio.sleep(5.1)
+    assert yard.view().waiting_for == "v1 is silent."
+    yard.order("ST")
+    await yard.stays()
+    mend()
+    await yard.finish()
+
+
+@VERSIONS
+@on_yard(real_link=True)
+async def test_the_answers_of_an_idle_vehicle_do_not_pile_up(yard, version):
+    answers, key = [], "instantActionStates" if version == "3.0.0" else "actionStates"
+
+    def hear(message):
+        for action in message["actions"]:
+            answers.append({"actionId": action["actionId"], "actionStatus": "FINISHED"})
+            if action["actionType"] == "clearInstantActions":
+                answers.clear()
+
+    lengths = []
+    yard.tap.edit("instantActions", hear)
+    yard.tap.edit("order", lambda order: answers.clear() if version == "2.1.0" else None)
+    yard.tap.edit("state", lambda state: lengths.append(len(answers)) or state.update({key: list(answers)}))
+    await yard.stays(900)
+    assert len(lengths) > 500 and max(lengths) < 60

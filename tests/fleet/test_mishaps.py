@@ -262,3 +262,103 @@ async def test_no_order_leaves_while_the_store_cannot_be_written(yard):
     assert len(yard.tap.sent("order")) == orders
     yard.journal.set_writable(True)
     await yard.finish()
+
+
+@on_yard("su")
+async def test_a_vehicle_that_stalls_without_a_reason_is_named_and_gone_round(yard):
+    yard.order("ST")
+    await yard.loaded_between(11, 12)
+    yard.agv().body.stall()
+    await yard.soon(lambda: yard.alarms() == [("vehicle_stalled", "v1")], 60)
+    assert "v1, which does not move on" in yard.dispatcher.explain("T1").sentence
+    yard.order("WS")
+    await yard.soon(lambda: yard.plant.people.delivered)
+    yard.agv().body.unstall()
+    await yard.finish()
+
+
+@on_yard("s")
+async def test_a_pick_that_hangs_raises_an_alarm_and_is_left_to_end(yard):
+    yard.agv().forks._pick_s = 125
+    yard.order("ST")
+    await yard.handling("S")
+    await asyncio.sleep(121)
+    yard.agv().controller.settle()
+    await asyncio.sleep(1)
+    assert yard.view().waiting_for == "v1 takes too long over its pick."
+    await yard.finish()
+    assert len(yard.tap.actions("pick")) == 1
+
+
+@on_yard("s")
+async def test_a_vehicle_that_stands_off_its_route_loses_its_order(yard):
+    yard.order("ST")
+    await yard.loaded_between()
+    yard.agv().body.stall()
+    mend = yard.tap.edit("state", lambda state: state["agvPosition"].update(y=3))
+    await yard.soon(lambda: yard.alarms() == [("vehicle_lost", "v1")], 20)
+    assert yard.tap.instants("cancelOrder")
+    mend()
+    yard.agv().body.unstall()
+    await yard.finish()
+
+
+@on_yard("pq")
+async def test_a_broker_that_is_away_is_one_alarm(yard):
+    await yard.ready()
+    yard.broker.stop()
+    await asyncio.sleep(60)
+    assert yard.alarms() == [("broker_unreachable", "broker")]
+    yard.broker.start()
+    await yard.ready()
+    assert yard.alarms() == []
+
+
+@VERSIONS
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(n, marks=pytest.mark.soak) for n in range(2, 100))])
+@on_yard("pqr")
+async def test_every_mishap_at_once_moves_each_pallet_once(yard, seed, version):
+    dice, checks = random.Random(seed), yard.plant.plant.checks
+    fates = [(), (0, 1.5), (0.7,), *[(0,)] * 12]
+    yard.broker.fault = lambda topic, payload: dice.choice(fates)
+    yard.order(*HEAD_ON * 3)
+
+    async def pause():
+        await asyncio.sleep(dice.choice([0.01, 1, 5, 40]))
+
+    async def stop(serial):
+        assert (await yard.gate.stop_all()).proved
+        checks.stop_confirmed(yard.site.vehicles)
+        await pause()
+        checks.resumed()
+        await yard.gate.resume("operator")
+
+    async def crash(serial):
+        yard.crash()
+        await pause()
+        yard.restart()
+
+    async def cut(serial):
+        yard.plant.links[serial].cut()
+        await pause()
+        yard.plant.links[serial].mend()
+
+    async def reboot(serial):
+        yard.reboot(serial)
+
+    async def take_over(serial):
+        yard.agv(serial).plc.switch("manual")
+        await pause()
+        yard.agv(serial).plc.switch("automatic")
+
+    async def emergency(serial):
+        yard.agv(serial).press_estop()
+        await pause()
+        yard.agv(serial).release_estop()
+        yard.agv(serial).press_start()
+
+    await yard.ready()
+    for _ in range(20):
+        await asyncio.sleep(dice.uniform(0, 15))
+        await dice.choice([stop, crash, cut, reboot, take_over, emergency])(dice.choice(["v1", "v2", "v3"]))
+    await yard.finish(3000)

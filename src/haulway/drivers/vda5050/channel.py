@@ -32,6 +32,8 @@ from haulway.vda5050.model import (
 
 LOGGED_MESSAGES = 40
 LOGGED_BYTES = 16_384  # of one message
+LISTED_ACTIONS = 50  # a vehicle may list every question that it has answered, until it is told to forget them
+CLEAR_AGAIN_S = 60.0
 DOUBTS_IN_A_ROW = 3  # a real link keeps order, so this many "old" states mean that the clock was set back
 
 Kind = TypeVar("Kind", bound=Message)
@@ -73,6 +75,7 @@ class Channel:
         self._questions: deque[str] = deque(maxlen=4)  # stateRequests sent since the last good state
         self._doubts = 0
         self._factsheet_asked = False
+        self._cleared_s = -math.inf
 
     def new_id(self) -> str:
         """Digits only, as some vehicles need, and from the clock, so that a new database repeats none."""
@@ -111,6 +114,12 @@ class Channel:
         if not (self.factsheet.serial_number or self._factsheet_asked):
             self._factsheet_asked = True
             self.send_instant("factsheetRequest")
+        if (
+            len(state.instant_action_states) > LISTED_ACTIONS
+            and self.heard_s > self._cleared_s + CLEAR_AGAIN_S
+        ):
+            self._cleared_s = self.heard_s
+            self.send_instant("clearInstantActions")
         return state
 
     def _follows(self, last: State, state: State) -> bool:

@@ -34,8 +34,8 @@ class Charging:
         if state.battery.charging:
             self.starts = 0
             return math.inf
-        if self._loop.time() >= self._started_s + START_AGAIN_S * self._speed and self._send("startCharging"):
-            self.starts += 1
+        if self._loop.time() >= self._started_s + START_AGAIN_S * self._speed:
+            self.starts += self._send("startCharging")
             self._started_s = self._loop.time()
         return self._started_s + START_AGAIN_S * self._speed
 
@@ -49,8 +49,8 @@ class Charging:
         if (not state.battery.charging and (self._stops or failed)) or self._stops >= STOPS:
             self._start_id, self.starts, self._started_s = "", 0, -math.inf
             return None
-        if self._loop.time() >= self._stopped_s + STOP_AGAIN_S * self._speed and self._send("stopCharging"):
-            self._stops += 1
+        if self._loop.time() >= self._stopped_s + STOP_AGAIN_S * self._speed:
+            self._stops += self._send("stopCharging")
             self._stopped_s = self._loop.time()
         return self._stopped_s + STOP_AGAIN_S * self._speed
 

@@ -7,6 +7,7 @@ from haulway.drivers.mqtt.link import Link
 from haulway.drivers.vda5050.operating import Operating
 from haulway.drivers.vda5050.options import options_of
 from haulway.drivers.vda5050.steering import RECORD_KIND, Record
+from haulway.drivers.vda5050.troubles import SILENT
 from haulway.drivers.vda5050.vehicle import Surroundings, Vehicle
 from haulway.drivers.vda5050.views import held_up_by, pose_of, view_of
 from haulway.drivers.vda5050.wording import Wording
@@ -20,6 +21,13 @@ from haulway.traffic.control import Traffic
 from haulway.traffic.views import VehicleView
 from haulway.vda5050.codec import Codec
 from haulway.vda5050.model import Topic
+
+NO_BROKER = (
+    "broker_unreachable",
+    "broker",
+    "The server has no link to the MQTT broker, so no vehicle gets an order.",
+    "Start the broker, or mend the network. The server's log has the cause.",
+)
 
 
 class FleetControl:
@@ -41,7 +49,9 @@ class FleetControl:
         self.vehicles: dict[str, Vehicle] = {}
         self.operating = Operating(site, gate, traffic, self.vehicles)
         self._gate = gate
+        self._alarms = alarms
         self._link = link
+        self._link_timer: asyncio.TimerHandle | None = None
         self._loop = asyncio.get_running_loop()
         self._handlers: dict[str, Callable[[bytes], object]] = {}  # by topic
         self._filters: dict[str, Topic] = {}
@@ -87,10 +97,11 @@ class FleetControl:
         self._link.watch(self._link_changed)
         self._gate.watch(self.operating.follow_gate)
         self.operating.follow_gate()
-        for vehicle in self.vehicles.values():
-            vehicle.steering.reconsider()
+        self._link_changed(self._link.connected)
 
     def close(self) -> None:
+        if self._link_timer:
+            self._link_timer.cancel()
         for vehicle in self.vehicles.values():
             vehicle.close()
 
@@ -99,6 +110,14 @@ class FleetControl:
             handler(payload)
 
     def _link_changed(self, connected: bool) -> None:
+        if self._link_timer:
+            self._link_timer.cancel()
+        if connected:
+            self._alarms.clear(*NO_BROKER[:2])
+        elif self.vehicles:
+            self._link_timer = self._loop.call_later(
+                SILENT.after_s * self._gate.speed, self._alarms.sound, *NO_BROKER
+            )
         for vehicle in self.vehicles.values():
             if connected:
                 vehicle.channel.ask()

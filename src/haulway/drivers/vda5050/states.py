@@ -3,10 +3,11 @@
 from functools import cache
 
 from haulway.safety import Facts
-from haulway.vda5050.model import ActionStatus, Error, ErrorLevel, EStop, OperatingMode, State
+from haulway.vda5050.model import ActionState, ActionStatus, Error, ErrorLevel, EStop, OperatingMode, State
 
 STEERED_MODES = (OperatingMode.AUTOMATIC, OperatingMode.SEMIAUTOMATIC)
 ENDED = (ActionStatus.FINISHED, ActionStatus.FAILED)
+_AT_REST = (*ENDED, ActionStatus.WAITING)
 # Under 2.x instant actions share the list of the order's.
 INSTANT_TYPES = frozenset(
     {"stateRequest", "factsheetRequest", "cancelOrder", "initPosition"}
@@ -31,6 +32,14 @@ def _order_actions(state: State) -> list[ActionStatus]:
         for action in (state.action_states if state.order_id else ())
         if action.action_status not in ENDED and action.action_type not in INSTANT_TYPES
     ]
+
+
+def running_action(state: State) -> ActionState | None:
+    """One of the order's that has begun and not ended."""
+    for action in state.action_states:
+        if action.action_status not in _AT_REST and action.action_type not in INSTANT_TYPES:
+            return action
+    return None
 
 
 def has_order(state: State) -> bool:

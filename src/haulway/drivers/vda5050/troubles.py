@@ -38,8 +38,9 @@ REFUSES = Trouble(
     0,
     "Read its recent messages, and compare its map with the layout. Haulway keeps trying.",
 )
+STALLED = Trouble("vehicle_stalled", 0, "Look what holds it up. It goes on by itself.")
 NO_CHARGE = Trouble("vehicle_not_charging", 0, "Check the charger and the vehicle's contacts.")
-TROUBLES = (SILENT, FAULT, LOST, BLOCKED, UNSTOPPED, REFUSES, NO_CHARGE)
+TROUBLES = (SILENT, FAULT, LOST, BLOCKED, UNSTOPPED, REFUSES, STALLED, NO_CHARGE)
 
 
 class Troubles:
@@ -63,7 +64,7 @@ class Troubles:
                 trouble,
                 now_s + trouble.after_s * self._speed if trouble else math.inf,
             )
-        if self._inherited and trouble is not SILENT:
+        if self._inherited and self._vehicle.channel.alive:
             self._inherited = False
             for other in TROUBLES:
                 if other is not trouble:
@@ -79,13 +80,15 @@ class Troubles:
         if vehicle.record.gone or vehicle.steering.device.outage:
             return None, ""
         if state is None or not vehicle.channel.alive:
-            return SILENT, vehicle.why
+            return SILENT if vehicle.channel.link.connected else None, vehicle.why  # the broker has its own
         if (state.position and not state.position.localized) or vehicle.whereabouts.trouble:
             return LOST, vehicle.why
         if state.safety_state.e_stop is not EStop.NONE or fatal_error(state):
             return FAULT, vehicle.why
         if state.safety_state.field_violation:
             return BLOCKED, "has something in its protective field"
+        if vehicle.headway.lacking:
+            return STALLED, vehicle.headway.lacking
         if vehicle.failures >= FAILURES_TO_ALARM:
             return REFUSES, vehicle.failure
         if vehicle.record.withdrawing and (state.node_states or state.edge_states):

@@ -13,9 +13,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from haulway.drivers.mqtt.link import Link
-from haulway.drivers.vda5050.channel import Channel
+from haulway.drivers.vda5050.channel import LISTED_ACTIONS, Channel
 from haulway.drivers.vda5050.charging import Charging
 from haulway.drivers.vda5050.handling import Attempt, Outcome
+from haulway.drivers.vda5050.headway import Headway
 from haulway.drivers.vda5050.options import Options
 from haulway.drivers.vda5050.orders import RunningOrder, limits_of
 from haulway.drivers.vda5050.states import hindrance
@@ -72,6 +73,7 @@ class Vehicle:
         self.failure = ""
         self.locating = False  # a person is setting its position
         self.charging = Charging(self.steering, around.gate.speed)
+        self.headway = Headway(wording.fleet, around.gate.speed)
         self._troubles = Troubles(self, around.alarms, around.gate.speed)
         self._writer = OrderWriter(self.steering, wording, options.horizon_nodes)
         self._news = around.news
@@ -165,7 +167,13 @@ class Vehicle:
         if state and not why and self.steering.free:
             self._drive(state)
         self._tell_flow(state)
-        if why or self.failures or self.charging.starts or self._troubles.sounding:
+        if (
+            why
+            or self.failures
+            or self.charging.starts
+            or self._troubles.sounding
+            or self._blocked_s < math.inf
+        ):
             self.wake(self._troubles.review())
 
     # What people say
@@ -264,6 +272,8 @@ class Vehicle:
             self._loaded = loaded
             self.mover.set_loaded(loaded)
         self.mover.set_battery(state.battery.charge_percent)
+        excused = state.safety_state.field_violation or bool(hindrance(state) or self.record.withdrawing)
+        self.headway.note(state, self._loop.time(), excused=excused)
         if not state.safety_state.field_violation:
             self._blocked_s = math.inf
         elif self._blocked_s == math.inf:
@@ -291,6 +301,8 @@ class Vehicle:
             return refusal.detail
         if now_s >= self._blocked_s:
             return "has something in its protective field"
+        if self.headway.lacking:
+            return self.headway.lacking
         if record.anchor is None:
             return self.whereabouts.trouble or "does not stand at a known place"
         if now_s < self._back_off_until_s:
@@ -325,6 +337,8 @@ class Vehicle:
             )
             may_start = errand and errand.stage is Stage.GO and not self._attempt_at(errand.command_id)
             self._writer.write(route, errand if may_start else None, state, pose)
+        elif len(state.action_states) > LISTED_ACTIONS and (pose := self.whereabouts.pose(state)):
+            self._writer.clear_actions(route, state, pose)
 
     def _tell_flow(self, state: State | None) -> None:
         loaded = None

@@ -1,24 +1,26 @@
 """Tells traffic where one vehicle is whenever that does not follow from its order.
 
 Rules:
-- While a vehicle follows an order, or is silent, its space is its base.
+- While a vehicle follows an order, or is silent, its space is its base. One that stands off that base
+  loses its order.
 - Without an order it must stay where it was. One that is elsewhere, or is driven by hand, holds the room
   round the pose that it reports, and gets a new route once it stands in automatic mode.
 """
 
 import math
-from collections.abc import Sequence
-from itertools import pairwise
 
 from haulway.drivers.vda5050.orders import RunningOrder
 from haulway.drivers.vda5050.states import STEERED_MODES, has_order, moves, works
 from haulway.drivers.vda5050.steering import Steering
 from haulway.drivers.vda5050.wording import Wording
+from haulway.site.model import Edge
 from haulway.traffic.mover import Mover
 from haulway.traffic.ports import Pose
 from haulway.vda5050.model import OperatingMode, State
+from haulway.vehicle.route import project
 
 STILL_M = 0.02
+PASSED_EARLY_M = 2.0  # a vehicle may count a node as passed this far before it
 
 
 class Whereabouts:
@@ -29,6 +31,7 @@ class Whereabouts:
         self._mover = mover
         self._wording = wording
         self._tolerance_m = tolerance_m
+        self._stopping_m = wording.fleet.speed_m_s**2 / (2 * wording.fleet.acceleration_m_s2)
         self._told: Pose | None = None  # the last pose that traffic heard of while it had no route
         self._tried: Pose | None = None
         self._taken_at: Pose | None = None  # where a person took over a vehicle that keeps its order
@@ -46,7 +49,8 @@ class Whereabouts:
             return None
         roads, gone_m = self._wording.site.roadmap, state.distance_since_last_node or 0.0
         if self._edge and gone_m > STILL_M and (edge := roads.edges[self._edge]).start == node.id:
-            x, y = _along(roads.path(edge, self._wording.fleet.name).points, gone_m)
+            path = roads.path(edge, self._wording.fleet.name)
+            x, y, _ = path.at(gone_m)
             return Pose(node.map, x, y, None)
         return Pose(node.map, node.x, node.y, None)
 
@@ -72,6 +76,8 @@ class Whereabouts:
         order = record.order
         if record.anchor and steered and order and (len(order.route) > 1 or (order.handles and works(state))):
             self._taken_at = None
+            if len(order.route) > 1 and not (state.driving or record.withdrawing or self._on_its_base(state)):
+                self._steering.withdraw("stands off its route")
             return
         if (pose := self.pose(state)) is None:
             return
@@ -102,12 +108,31 @@ class Whereabouts:
             return False
         # A vehicle reports a node as passed some way before it, and then brakes.
         arriving = self._record.order is not None and (moves(state) or works(state))
-        return arriving or _apart_m(pose, self._record.anchor) <= self._tolerance_m
+        early_m = self._stopping_m + PASSED_EARLY_M if arriving else 0.0
+        return _apart_m(pose, self._record.anchor) <= self._tolerance_m + early_m
+
+    def _on_its_base(self, state: State) -> bool:
+        """A vehicle may have been pushed, or have found itself elsewhere, and still mean to drive on."""
+        pose, anchor = self.pose(state), self._record.anchor
+        if pose is None or anchor is None or _apart_m(pose, anchor) <= self._tolerance_m:
+            return True
+        roads, route = self._wording.site.roadmap, self._mover.route()
+        if _apart_m(pose, anchor) <= PASSED_EARLY_M and self._behind(route.node, pose):
+            return True
+        lanes = [roads.edges[step.edge] for step in route.steps[: route.released - route.passed] if step.edge]
+        return pose.map == anchor.map and any(self._beside(lane, pose) for lane in lanes)
+
+    def _behind(self, node: str | None, pose: Pose) -> bool:
+        lanes = self._wording.site.roadmap.entering[node] if node else ()
+        return any(self._beside(lane, pose) for lane in lanes if self._wording.fleet.name in lane.uses)
+
+    def _beside(self, lane: Edge, pose: Pose) -> bool:
+        path = self._wording.site.roadmap.path(lane, self._wording.fleet.name)
+        return project(path.points, pose.x, pose.y)[0] <= self._tolerance_m
 
     def _only_brakes(self, state: State, pose: Pose) -> bool:
         if self._taken_at is None:
-            fleet = self._wording.fleet
-            self._taken_at, self._braking_m = pose, fleet.speed_m_s**2 / (2 * fleet.acceleration_m_s2)
+            self._taken_at, self._braking_m = pose, self._stopping_m
         if _apart_m(pose, self._taken_at) > self._tolerance_m + self._braking_m:
             return False
         if self._braking_m and not moves(state):
@@ -126,12 +151,3 @@ class Whereabouts:
 
 def _apart_m(one: Pose, other: Pose) -> float:
     return math.hypot(one.x - other.x, one.y - other.y) if one.map == other.map else math.inf
-
-
-def _along(points: Sequence[tuple[float, float]], distance_m: float) -> tuple[float, float]:
-    for (x, y), (next_x, next_y) in pairwise(points):
-        length_m = math.hypot(next_x - x, next_y - y)
-        if 0 < length_m >= distance_m:
-            return x + (next_x - x) * distance_m / length_m, y + (next_y - y) * distance_m / length_m
-        distance_m -= length_m
-    return points[-1]

@@ -12,6 +12,7 @@ import math
 
 import msgspec
 
+from haulway.drivers.vda5050.channel import CLEAR_AGAIN_S
 from haulway.drivers.vda5050.handling import Attempt
 from haulway.drivers.vda5050.orders import RunningOrder
 from haulway.drivers.vda5050.states import has_order, moves
@@ -32,6 +33,7 @@ class OrderWriter:
         self._steering = steering
         self._wording = wording
         self._horizon_nodes = horizon_nodes
+        self._cleared_s = -math.inf
 
     def write(self, route: Route, errand: Errand | None, state: State, pose: Pose) -> None:
         """Submits a message if there is one to send. `errand` is the one that may be carried out now."""
@@ -65,6 +67,16 @@ class OrderWriter:
             self._extend(order, steps, base, work)
         else:
             self._begin(route, steps, base, work, state, pose)
+
+    def clear_actions(self, route: Route, state: State, pose: Pose) -> None:
+        """Under 2.x only a new order makes a vehicle forget the questions that it has answered."""
+        idle, now_s = (
+            not (has_order(state) or moves(state) or state.battery.charging),
+            self._steering.channel.heard_s,
+        )
+        if idle and route.node and now_s > self._cleared_s + CLEAR_AGAIN_S:
+            self._cleared_s = now_s
+            self._begin(route, [], 0, None, state, pose)
 
     def _stitch(self, order: RunningOrder) -> Node:
         return order.stitch(with_actions=not self._steering.channel.codec.dialect.repeats_stitched_actions)
