@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import random
+import re
 
 import pytest
 
@@ -37,11 +38,12 @@ transfer_s = 10
 start_stop_s = 4
 floor_s = 5
 """
+NO_SPARE_STATION = re.sub(r'"[ABC][34]", |, "[ABC][34]"', "", VENDOR_SITE)
 
 
 def random_site(dice, folder):
-    if dice.random() < 0.15:
-        (folder / "site.toml").write_text(VENDOR_SITE)
+    if dice.random() < 0.3:
+        (folder / "site.toml").write_text(dice.choice([VENDOR_SITE, NO_SPARE_STATION]))
         return load_site(folder / "site.toml")
     campus = Campus(
         buildings=dice.randint(1, 3),

@@ -1,6 +1,7 @@
 """The `haulway` command: finds the subcommands, and turns refusals into exit statuses."""
 
 import importlib
+import os
 import pkgutil
 import sys
 
@@ -37,5 +38,8 @@ def main() -> None:
         sys.exit(BAD_INPUT)
     except RefusedError as error:
         sys.exit(f"haulway: {error.detail} ({error.reason})")
+    except BrokenPipeError:  # the reader has seen enough, as `head` does; and the flush at exit must not fail
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)

@@ -8,6 +8,7 @@ Rules:
 - The timetable changes only once a whole answer is consistent.
 """
 
+import random
 from collections import Counter
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -55,6 +56,8 @@ class Booking:
         self.refuges = Refuges(board)
         self._rounds = 0
         self._retry_s = 0.0
+        self._dice = random.Random(0)
+        self._put_first: set[Trip] = set()  # in this round
         self._blocked: list[str] = []
         self.unfinished = False  # some pallets were left for the next round
 
@@ -72,8 +75,9 @@ class Booking:
         choices, urgency = Choices(board, self.refuges), Urgency(board)
         unbooked = self._unbooked(choices, urgency)
         board.upset = False
-        # Each failure makes one more trip stuck, pinned or firm, so this bound is never reached.
-        for _ in range(3 * len(board.trips) + 1):
+        self._put_first.clear()
+        # Each failure makes one more trip first, stuck, pinned or firm, so this bound is never reached.
+        for _ in range(4 * len(board.trips) + 1):
             if self._attempt(unbooked, urgency):
                 break
         board.to_rebook.clear()
@@ -144,9 +148,11 @@ class Booking:
                 waiting += [trip] if retry or trip.stuck_s is None else []
             elif trip in board.to_rebook or (retry and not ahead):
                 urgent[trip] = None
-        return dict.fromkeys(
-            [*sorted(urgent, key=lambda trip: not trip.started), *self._admit(waiting, choices, urgency)]
+        # An order in which stuck trips could not be booked would fail again.
+        under_way = sorted(
+            urgent, key=lambda trip: (not trip.started, trip.stuck_s is not None and self._dice.random())
         )
+        return dict.fromkeys([*under_way, *self._admit(waiting, choices, urgency)])
 
     def _admit(self, waiting: list[Trip], choices: Choices, urgency: Urgency) -> list[Trip]:
         """Booking far ahead is wasted work, so each fleet has a window on each map."""
@@ -186,7 +192,15 @@ class Booking:
         cost = SOLVE(sheet.problem, sheet.plan, sheet.plan.copy(), sheet.work, rows, tries, self._rounds)
         if cost < search.NEVER:
             return self._adopt(sheet, before)
-        for trip in [trip for trip in unbooked if sheet.plan[search.ROUTE, row_of[trip]] == search.NONE]:
+        failed = [trip for trip in unbooked if sheet.plan[search.ROUTE, row_of[trip]] == search.NONE]
+        if boxed_in := [trip for trip in failed if trip not in self._put_first]:
+            # Those booked before it counted on its leaving, and may have taken its only way out.
+            self._put_first.update(boxed_in)
+            others = [trip for trip in unbooked if trip not in boxed_in]
+            unbooked.clear()
+            unbooked |= dict.fromkeys([*boxed_in, *others])
+            return False
+        for trip in failed:
             if trip.stuck_s is None:
                 trip.stuck_s = board.now_s()
                 continue
@@ -263,6 +277,9 @@ class Booking:
                 free_s[station.place.index] = max(
                     station.settled_s, now_s + usual_s + resting.since_unix_s - board.wall_s()
                 )
+        for name in urgency.pressure:
+            if name in board.stations:
+                run_price[board.stations[name].place.index] = urgency.changeover_price(name)
         prices = {group: urgency.run_price(group) for group in board.groups}
         for carrier in board.carriers.values():
             if carrier.place:

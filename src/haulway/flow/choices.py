@@ -89,6 +89,9 @@ class Choices:
         self._wanted = {
             trip.task.destination for trip in trips if trip.stuck_s is not None and trip.aim is Aim.DELIVER
         }
+        self._under_way = Counter(
+            trip.task.destination for trip in trips if trip.started and trip.aim is Aim.DELIVER
+        )
         self._heading = Counter(trip.task.destination for trip in trips if trip.booked)
 
     def pinned(self, trip: Trip, anchor: Stay) -> bool:
@@ -158,6 +161,13 @@ class Choices:
                 return IN_THE_WAY
             if there:
                 return WAITS_WELL
+            if self._under_way[place.name] > (trip.started and trip.task.destination == place.name):
+                # Two pallets could end on each other's destinations, with no room left to exchange them.
+                return (
+                    ON_DESTINATION
+                    if trip.place.name in self.draining or trip.aim is not Aim.DELIVER
+                    else IN_THE_WAY + TIER
+                )
             return (
                 ON_DESTINATION
                 if place.name in self._wanted or self._heading[place.name]

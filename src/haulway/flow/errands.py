@@ -111,6 +111,10 @@ class Errands:
             return
         flight = trip.flight = Flight()
         trip.firm = False
+        if (carrier := board.carrier_of(trip)) and trip.stays[1].step.dock != search.NONE:
+            board.locate(carrier)
+            run_s = board.steps.run_to_s(trip.stays[1].step, carrier.node or 0)
+            trip.reachable_s = max(carrier.arrival_s, board.now_s()) + run_s
         if station := board.stations.get(trip.stays[1].step.destination):
             station.seen, station.left = False, None
         self.flights |= dict.fromkeys(self.command_ids(trip), trip)

@@ -6,6 +6,7 @@ Rules:
 - A carrier that fails keeps its bookings for a short grace, since most failures end by themselves.
 """
 
+from haulway.flow import search
 from haulway.flow.board import Board, CarrierState, StationState
 from haulway.flow.errands import Errands
 from haulway.flow.ports import CarrierReport
@@ -27,6 +28,7 @@ class Progress:
         self._board = board
         self._errands = errands
         self._stations = stations
+        self._last_at: dict[int, tuple[CarrierState, float]] = {}  # by dock: who worked there, and until when
 
     def carrier_changed(self, carrier: CarrierState, report: CarrierReport) -> None:
         board, old = self._board, carrier.report
@@ -87,6 +89,7 @@ class Progress:
 
     def _land(self, trip: Trip) -> None:
         board = self._board
+        self._time_changeover(trip)
         self._errands.forget(trip)
         board.timetable.advance(trip, board.now_s())
         board.set_trouble(trip, None)
@@ -94,6 +97,15 @@ class Progress:
         if not trip.booked:
             board.rebook()
         board.wake()
+
+    def _time_changeover(self, trip: Trip) -> None:
+        board, step, vehicle = self._board, trip.stays[1].step, self._board.carrier_of(trip)
+        if vehicle and step.dock != search.NONE:
+            other, left_s = self._last_at.get(step.dock, (vehicle, 0.0))
+            if other is not vehicle:
+                took_s = board.now_s() - board.steps.move_s(step) - left_s
+                board.steps.learn_changeover(step.dock, took_s, trip.reachable_s - left_s)
+            self._last_at[step.dock] = vehicle, board.now_s()
 
     def deliver(self, trip: Trip) -> bool:
         """A pallet on its destination is delivered, also if a hold or a cancel has come too late."""

@@ -9,9 +9,12 @@ from collections.abc import Callable, Sequence
 from haulway.errors import InputError, RefusedError
 from haulway.flow.network import Network, Route
 from haulway.flow.ports import TaskBook
+from haulway.flow.steps import usual_changeover_s
 from haulway.flow.tasks import Leg, LegStatus, Task, TaskRequest, TaskStatus
 from haulway.journal import Event, Journal
 from haulway.site.model import Site
+
+HANDOVER_CHANGEOVERS = 1.5  # two on a shared dock; one where each fleet has its own side
 
 
 class Register:
@@ -26,7 +29,7 @@ class Register:
         # Tasks whose pallet has yet to appear, by source, oldest first; and their priorities.
         self.awaited: dict[str, dict[str, Task]] = {name: {} for name in site.stations}
         self.awaited_priorities: dict[str, Counter[int]] = {name: Counter() for name in site.stations}
-        self.lift_work_s: Counter[str] = Counter()  # what the awaited tasks will ask of each lift
+        self.awaited_work_s: Counter[str] = Counter()  # what they will ask of each lift and hand-over
         for task in book.open_tasks():
             try:
                 if task.location is None:
@@ -109,11 +112,25 @@ class Register:
         priorities[task.priority] += sign
         if not priorities[task.priority]:
             del priorities[task.priority]
+        for passage, work_s in self.work_s(task).items():
+            self.awaited_work_s[passage] += sign * work_s
+
+    def work_s(self, task: Task) -> dict[str, int]:
+        """What is left for the task to ask of each lift, and of each station where two fleets hand over."""
+        fleets, work_s = self._site.fleets, {}
+        before = None
         for leg in task.legs:
-            if leg.carrier in self._site.lifts:
-                self.lift_work_s[leg.carrier] += sign * round(
-                    self.network.hop_s(leg.carrier, leg.source, leg.destination)
+            if leg.finished_unix_s is not None:
+                continue
+            if leg.kind == "lift":
+                work_s[leg.carrier] = round(self.network.hop_s(leg.carrier, leg.source, leg.destination))
+            elif before in fleets and leg.carrier in fleets and before != leg.carrier:
+                giver, taker = fleets[before], fleets[leg.carrier]
+                work_s[leg.source] = round(
+                    giver.drop_s + taker.pick_s + HANDOVER_CHANGEOVERS * usual_changeover_s(taker)
                 )
+            before = leg.carrier
+        return work_s
 
     def end(self, task: Task, status: TaskStatus) -> None:
         self.set_awaited(task, False)

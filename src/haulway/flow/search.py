@@ -93,8 +93,11 @@ def _refill_s(problem: Problem, place: int, leaving: int, step: int) -> float:
     """Seconds from the start of the step that empties `place` until `step` can fill it."""
     if leaving == REST_STEP:
         return 0.0
-    lag_s = _lag_s(problem, place, problem.step_ids[leaving, NODE], problem.step_ids[leaving, DOCK], step)
-    return float(problem.step_s[leaving, RELEASE]) + lag_s
+    dock, release_s = problem.step_ids[leaving, DOCK], float(problem.step_s[leaving, RELEASE])
+    if problem.node[place] == NONE and dock != NONE and dock != problem.step_ids[step, DOCK]:
+        # It leaves on the far side, while on this side the vehicle that brought it makes way for the next.
+        return max(release_s, float(problem.step_s[step, CHANGEOVER]))
+    return release_s + _lag_s(problem, place, problem.step_ids[leaving, NODE], dock, step)
 
 
 @_helper

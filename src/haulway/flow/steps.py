@@ -22,6 +22,7 @@ MAX_BELT_PLACES = 12  # a longer conveyor is booked as if it held this many, to 
 BELT_TRANSFER_S = 1.0
 HANDLING_PRICE = 10.0  # in seconds of one pallet's delay: a second handling must earn its traffic
 LEARNING_SHARE = 0.2  # of each new observation of one leg
+CHANGEOVER_SHARE = 0.1
 PACE_SHARE = 0.03  # of each observation, for all of a carrier's other runs
 OUTLIER_FACTOR = 2.0  # a stall or a stop says nothing about the next trip
 
@@ -72,6 +73,7 @@ class Steps:
         self.all: list[Step] = []
         self._by_key: dict[StepKey, Step] = {}
         self._rows: dict[tuple[str, str, bool], int] = {}
+        self._changeover_s: dict[int, float] = {}  # by dock
         self._free_flow_s: dict[int, float] = {}
         self.along = lru_cache(REMEMBERED_TRIPS)(self._along)
         self.rest = self.step((Act.REST, "", "", "", 0))
@@ -115,7 +117,8 @@ class Steps:
         if fleet := site.fleets.get(carrier):
             row = self.run_row(carrier, station, loaded=act is Act.DROP)
             node = dock = self.node_index[site.docks(carrier, station)[0]]
-            move_s, changeover_s = fleet.drop_s if act is Act.DROP else fleet.pick_s, _changeover_s(fleet)
+            move_s = fleet.drop_s if act is Act.DROP else fleet.pick_s
+            changeover_s = self._changeover_s.setdefault(dock, usual_changeover_s(fleet))
             travel_s = site.times.between_s(carrier, source, destination, True) if destination else 0.0
         elif lift := site.lifts.get(carrier):
             row, node, move_s = (
@@ -186,8 +189,16 @@ class Steps:
             pace = self.pace[places.start : places.stop]
             pace += PACE_SHARE * (observed_s / self._free_flow_s[step.index] - pace)
 
+    def learn_changeover(self, dock: int, took_s: float, spare_s: float) -> None:
+        """From the end of one vehicle's work to the start of the next's, which could have begun after `spare_s`."""
+        expected_s = self._changeover_s[dock]
+        if spare_s < expected_s:
+            observed_s = min(took_s, expected_s * OUTLIER_FACTOR)
+            self._changeover_s[dock] += CHANGEOVER_SHARE * (observed_s - expected_s)
+            self.seconds[self.ids[:, search.DOCK] == dock, search.CHANGEOVER] = self._changeover_s[dock]
 
-def _changeover_s(fleet: Fleet) -> float:
+
+def usual_changeover_s(fleet: Fleet) -> float:
     """One vehicle backs out of a dock, turns and clears the lane; the next does the reverse."""
     stretch_s = 2.5 * fleet.length_m / fleet.speed_m_s + fleet.speed_m_s / fleet.acceleration_m_s2
     return 4 * stretch_s + 2 * 90 / fleet.turn_deg_s

@@ -8,6 +8,7 @@ The order is stored with every change, because after a restart a safe one may be
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from math import inf
 
 import msgspec
 
@@ -67,6 +68,7 @@ class Trip:
     verified: bool = False  # the station has shown this very pallet
     trouble: str | None = None  # why it must not be moved
     given_s: float | None = None  # when the flight was stored, and so could leave
+    reachable_s: float = inf  # when the flight's vehicle could be at its dock, were nobody in the way
     firm: bool = False  # the flight cannot be recalled
     refusals: int = 0
     not_before_s: float = 0.0  # backing off after a refusal

@@ -22,6 +22,7 @@ MAX_KEPT = 48_000_000  # entries, at four bytes each
 # What it costs to rest on a node, in seconds of driving, beside a parking place.
 ON_CHARGER_S, ON_DOCK_S, ON_LANE_S, ON_JUNCTION_S, IN_THE_WAY_S = 5, 40, 90, 30, 400
 FORBIDDEN_S = 20_000  # in a door, a cell, a closed area or a trap, or between nodes
+MAX_SPUR_EDGES = 8
 LEAVING_S = 60  # the toll on each lane within a closed area
 # For each kind of rest: the weight of the place, that of the time left to drive, and the cost of not arriving.
 WEIGHTS = {
@@ -118,13 +119,26 @@ class Costs:
             left_s = self.tables[self.to_goal(part, loaded, nodes), part.stances]
             costs = costs + distance * np.minimum(left_s, FORBIDDEN_S / 10)
         if rest in (Rest.NEAR, Rest.NEXT):  # whoever is on the dock must be able to leave it
-            exits = part.first_arc + np.flatnonzero(there[part.moves.before])
-            spots = [spot for arc in exits.tolist() for spot in graph.spots_of(2 * arc + 1)]
+            spots = [spot for arc in self._way_out(part, there) for spot in graph.spots_of(2 * arc + 1)]
             costs = costs + IN_THE_WAY_S * graph.touching(spots)[stays]
         unfit = self._gated[part.stances] | self._shut[graph.lanes.node[part.stances]] | ~graph.sound[stays]
         if rest in (Rest.CHARGE, Rest.AT):
             costs = np.where(there, 0, costs)
         return np.asarray(costs + FORBIDDEN_S * unfit, dtype=float)
+
+    def _way_out(self, part: Part, there: Any) -> list[int]:
+        """The arcs from these stances along their spur, and the one off its junction if there is no choice."""
+        moves, arcs = part.moves, np.flatnonzero(there[part.moves.before])
+        way, behind = arcs.tolist(), moves.end[there]
+        for _ in range(MAX_SPUR_EDGES):
+            reached = moves.end[moves.after[arcs]]
+            arcs = np.flatnonzero(np.isin(moves.before, moves.after[arcs]))
+            back = np.isin(moves.end[moves.after[arcs]], behind)
+            arcs, behind = arcs[~back], reached
+            if not back.any() or len(np.unique(moves.end[moves.after[arcs]])) != 1:
+                break
+            way += arcs.tolist()
+        return [part.first_arc + arc for arc in way]
 
     def _place_costs(self, part: Part) -> Floats:
         graph, site, fleet = self.graph, self.graph.site, part.moves.fleet.name
