@@ -193,7 +193,7 @@ class _Planner:
         for index, row in enumerate(self.site.signals):
             name = "_".join(folded(row.signal).split())
             name = SIGNAL_ALIASES.get(name, name)
-            if row.device not in roles and len(meant := alike.get(folded(row.device), ())) == 1:
+            if row.device not in roles and len(meant := alike.get(folded(row.device), [])) == 1:
                 row = replace(row, device=meant[0])
             if row.device not in roles:
                 near = "".join(f"; did you mean {near}?" for near in get_close_matches(row.device, roles, 1))
