@@ -52,6 +52,7 @@ class Operator:
             **dict.fromkeys(("pallet_missing", "outcome_unknown"), self._look_for_pallet),
             "pallet_on_sill": self._clear_sill,
             "machine_fault": self._reset,
+            "robots_paused": self._resume_robots,
         }
 
     def connect(self, control: Control | None) -> None:
@@ -164,6 +165,13 @@ class Operator:
         if lift := self._plant.hardware.lifts.get(alarm.subject):
             self._note(f"the operator pushes the pallet off the sill of {lift.name}")
             lift.push_back()
+
+    async def _resume_robots(self, alarm: Alarm) -> None:
+        view = await self._api.call(safety.read_safety)
+        if view.state is SystemState.OPEN and not view.holds:
+            self._note(f"the operator resumes the robots of {alarm.subject} at their server")
+            for robot in self._plant.vendors.robots[alarm.subject]:
+                robot.set(paused=False)
 
     async def _reset(self, alarm: Alarm) -> None:
         with contextlib.suppress(RefusedError):  # until it is repaired
