@@ -55,10 +55,13 @@ def test_a_pallet_crosses_three_buildings_through_a_stop_and_a_kill(installation
     assert audit(outside_data, CAMPUS, installation.tasks, installation.trace)["delivered"] == 1
 
 
-def test_bad_requests_get_clear_errors_and_store_nothing(installation, tmp_path):
+def test_bad_requests_get_clear_errors_and_store_nothing(installation, warehouse, tmp_path):
     one_way, _ = DRILL.read_text().rsplit("[[conveyor]]", 1)  # nothing leads back from the third hall
+    url = f"http://127.0.0.1:{warehouse.server_port}/hook"
     installation.site = tmp_path / "site.toml"
-    installation.site.write_text(one_way)
+    installation.site.write_text(
+        f'{one_way}[[webhook]]\nname = "wms"\nurl = "{url}"\nsecret_env = "WMS_SECRET"\n'
+    )
     shutil.copy(DRILL.with_name("layout.lif.json"), tmp_path)
     server = installation.serve().ready()
     assert server.post("tasks", FIRST).status_code == 201
@@ -71,6 +74,7 @@ def test_bad_requests_get_clear_errors_and_store_nothing(installation, tmp_path)
     assert reason(server.post("task-batches", {"tasks": [SECOND, {**FIRST, "id": "T3"}]}))[0] == 409
     assert [event["subject"] for event in server.get("events")["items"] if "task" in event["kind"]] == ["T1"]
     assert [task["id"] for task in server.tasks()] == ["T1"]
+    server.wait_for(lambda: warehouse.accepted("T1") == ["task.created"], "the webhook")
     assert server.answers("/api/v1/demo") == 404
 
     rival = run("serve", DRILL, "--http", "127.0.0.1:0", cwd=tmp_path)

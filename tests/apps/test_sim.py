@@ -1,5 +1,6 @@
 """`haulway sim`: the real control code against the simulated plant, judged by the outside referee."""
 
+import asyncio
 import json
 import os
 import pty
@@ -8,6 +9,7 @@ import subprocess
 import pytest
 
 from haulway.apps.sim import Simulation, read_routable_tasks
+from haulway.errors import InputError
 from haulway.sim.clock import run_virtual
 from haulway.site.campus import Campus
 from haulway.site.load import load_site
@@ -110,3 +112,20 @@ def test_a_run_that_stalls_ends_and_says_what_each_task_waits_for():
     assert (outcome.succeeded, outcome.delivered) == (False, 0)
     assert "hoist" in outcome.waiting["T1"]
     assert "hoist has fault 1" in outcome.alarms
+
+
+@pytest.mark.parametrize("name", ["hoist", "B1_L1_HOIST1", "B3_L1_02", "agv-1", "1-2-1", "belt-3-2"])
+def test_a_site_that_no_longer_fits_the_stored_work_is_refused_with_what_is_gone(name, tmp_path):
+    for file in (DRILL, DRILL.with_name("layout.lif.json")):
+        (tmp_path / file.name).write_text(file.read_text().replace(f'"{name}"', '"renamed"'))
+
+    async def main():
+        site = load_site(DRILL)
+        with Simulation(site, read_routable_tasks(DRILL_TASKS, site)) as simulation:
+            await asyncio.sleep(20)
+            simulation.crash()
+            simulation.site = load_site(tmp_path / "site.toml")
+            simulation.restart()
+
+    with pytest.raises(InputError, match=f"no longer fits the stored work: task T.*{name}"):
+        run_virtual(main())

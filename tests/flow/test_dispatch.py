@@ -255,7 +255,7 @@ def test_a_site_that_no_longer_fits_the_stored_work_is_refused(tmp_path):
         journal = MemoryJournal(rig.disk)
         site = load_site(Campus(buildings=1, floors=2, hoists=1).write(tmp_path / "new"))
         with pytest.raises(
-            InputError, match=r"no longer fits the stored work: task T is booked over .*hoist-1-2"
+            InputError, match=r"no longer fits the stored work: task T is booked over B1_L1_HOIST2,"
         ):
             Dispatcher(site, journal, MemoryTaskBook(journal), rig.gate, rig.loop.time)
 

@@ -33,7 +33,7 @@ class Register:
         for task in book.open_tasks():
             try:
                 if task.location is None:
-                    self.network.fastest(task.source, task.destination)
+                    task.legs = self.legs_along(self.network.fastest(task.source, task.destination), 0)
                 elif task.destination not in site.stations:
                     raise RefusedError("UNKNOWN_STATION", f"there is no station {task.destination!r}")
             except RefusedError as error:

@@ -135,6 +135,8 @@ class Steps:
             drive_s = site.times.between_s(carrier, source, destination, True)
             release_s = drive_s / 2 + vendor.pick_s  # its vehicle comes from somewhere, half a leg away
             move_s = release_s + drive_s + vendor.drop_s
+        elif carrier:  # of a stored step
+            raise KeyError(carrier)
         self.ids, self.seconds = _with_row(self.ids, index), _with_row(self.seconds, index)
         self.ids[index] = places.start, places.stop, row, node, dock
         price = HANDLING_PRICE if act in (Act.PICK, Act.CARRY) else 0.0

@@ -119,11 +119,14 @@ class Timetable:
                     Stay(trip, None if name is None else self.place_named[name], self._steps.step(key), now_s)
                     for name, key in stored.stays
                 ]
-            except (KeyError, ValueError, IndexError):
-                way = ", ".join(name.partition("\n")[0] for name, _ in stored.stays if name)
+            except (KeyError, ValueError, IndexError) as error:
+                gone = (
+                    error.args if isinstance(error, KeyError) else (name for name, _ in stored.stays if name)
+                )
+                way = ", ".join(dict.fromkeys(str(name).partition("\n")[0] for name in gone))
                 raise InputError(
-                    f"the site file no longer fits the stored work: task {task_id} is booked over {way}. "
-                    "Start with the old site file, and let that task end or cancel it"
+                    f"the site file no longer fits the stored work: task {task_id} is booked over {way}, "
+                    "which has changed or is gone. Start with the old site file, and let that task end or cancel it"
                 ) from None
         for name, task_ids in self._journal.load("queue", list[str]).items():
             place = self.place_named[name]
