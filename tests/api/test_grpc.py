@@ -202,6 +202,9 @@ def test_an_unproved_stop_latches_and_is_recovered_by_verify_then_clear():
             assert state.blockers[0].source_id == "arm"
             health = stub(server.channel, health_pb2.DESCRIPTOR.services_by_name["Health"])
             assert (await health.Check(health_pb2.HealthCheckRequest())).status == 1
+            unknown = health_pb2.HealthCheckRequest(service="other")
+            assert await health.Check(unknown).code() == grpc.StatusCode.NOT_FOUND
+            assert (await health.Watch(unknown).read()).status == 3
 
             stale = await server.system.RecoverSafetyState(recovery(1, "stale"))
             assert (stale.result, stale.header.success) == (safety.EPOCH_MISMATCH, False)

@@ -4,6 +4,8 @@ import base64
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection, HTTPResponse
 from urllib.parse import quote
 
 import httpx
@@ -119,6 +121,8 @@ def test_a_file_of_tasks_is_refused_with_every_faulty_row(http):
         ("GET", "tasks?status=finished", (422, "INVALID_ARGUMENT")),
         ("GET", "tasks?limit=0", (422, "INVALID_ARGUMENT")),
         ("GET", "tasks?state=done", (422, "INVALID_ARGUMENT")),
+        ("GET", "tasks?pallet=%CD%D0%C5%CC", (422, "INVALID_ARGUMENT")),
+        ("GET", "tasks?status=pending&status=done", (422, "INVALID_ARGUMENT")),
         ("GET", "tasks?after=x", (422, "BAD_CURSOR")),
         ("GET", "tasks/%00", (404, "TASK_NOT_FOUND")),
         ("GET", "events?wait_s=nan", (422, "INVALID_ARGUMENT")),
@@ -207,3 +211,21 @@ def test_every_answer_fits_the_openapi_document(server, http):
             jsonschema.Draft202012Validator(schema | {"components": document["components"]}).validate(
                 response.json()
             )
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_a_body_is_read_although_the_client_offers_http_2(server, http, apart):
+    """Java's own client makes that offer by default."""
+    body = json.dumps(task(f"h2c-{apart}")).encode()
+    connection = HTTPConnection("127.0.0.1", httpx.URL(server.url).port, timeout=60)
+    head = b"POST /api/v1/tasks HTTP/1.1\r\nhost: localhost\r\nConnection: Upgrade, HTTP2-Settings\r\n"
+    head += b"Upgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\ncontent-length: %d\r\n\r\n" % len(body)
+    with closing(connection):
+        for status in (201, 200):
+            connection.send(head if apart else head + body)
+            if apart:
+                http.get("tasks?limit=1")  # by now the head has been read
+                connection.send(body)
+            response = HTTPResponse(connection.sock)
+            response.begin()
+            assert (response.status, json.loads(response.read()).get("id")) == (status, f"h2c-{apart}")

@@ -59,7 +59,12 @@ def route_for(what: Operation[..., Any], plane: SafetyPlane, gateway: Gateway) -
 
 
 def read_query(request: Request[Any, Any, Any], shape: type[Query]) -> Query:
-    fields = dict(parse_qsl(request.scope["query_string"].decode("latin-1")))
+    try:
+        given = parse_qsl(request.scope["query_string"].decode(), errors="strict")
+    except UnicodeDecodeError:
+        raise RefusedError(Reason.INVALID_ARGUMENT, "the query must be in UTF-8") from None
+    if len(fields := dict(given)) < len(given):
+        raise RefusedError(Reason.INVALID_ARGUMENT, "the query may give each name only once")
     with _checking("the query"):
         return msgspec.convert(fields, shape, strict=False)
 

@@ -2,10 +2,12 @@
 
 import asyncio
 import socket
+import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from typing import cast
 
+import httptools
 import uvicorn
 from litestar.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -28,7 +30,7 @@ CLOSE_LIMIT_S = 1.0
 
 
 class _Connection(HttpToolsProtocol):
-    """Adds what uvicorn lacks: the client's certificate, and limits on a request's line and headers."""
+    """Adds what uvicorn lacks: the client's certificate, limits on a request's head, and offers of HTTP/2."""
 
     _head_bytes: int | None = 0  # None while a body is being read
 
@@ -47,14 +49,39 @@ class _Connection(HttpToolsProtocol):
         self._head_timer = self.loop.call_later(self.timeout_keep_alive, self.transport.close)
 
     def data_received(self, data: bytes) -> None:
-        head_bytes, last_request = self._head_bytes, self.cycle
+        head_bytes, last_request, self._data = self._head_bytes, self.cycle, data
         super().data_received(data)
+        self._data = b""
         if head_bytes is not None and self.cycle is last_request:  # all of it was part of an unfinished head
             self._head_bytes = head_bytes + len(data)
             if self._head_bytes > MAX_HEAD_BYTES:
                 self.send_400_response(f"A request's line and headers have at most {MAX_HEAD_BYTES} bytes.")
             elif self._head_timer.cancelled():
                 self._await_head()
+
+    def _should_upgrade(self) -> bool:
+        return (
+            True  # uvicorn then starts no request that asks for an upgrade, and leaves it to the next method
+        )
+
+    def handle_websocket_upgrade(self) -> None:
+        """Reads the request again without its `Upgrade`, for which the parser has skipped its body.
+
+        Java's own client asks for one by default, and a lost body would turn "resume this" into "resume all".
+        """
+        upgrade = sys.exception()
+        assert isinstance(upgrade, httptools.HttpParserUpgrade)
+        kept = [b"%b: %b" % header for header in self.headers if header[0] != b"upgrade"]
+        if len(kept) == len(self.headers):
+            self.send_400_response("This server is no proxy.")
+            return
+        line = b"%b %b HTTP/%b" % (
+            self.parser.get_method(),
+            self.url,
+            self.parser.get_http_version().encode(),
+        )
+        self.parser = httptools.HttpRequestParser(self)
+        self.data_received(b"\r\n".join([line, *kept, b"", self._data[upgrade.args[0] :]]))
 
     def on_headers_complete(self) -> None:
         self._head_timer.cancel()

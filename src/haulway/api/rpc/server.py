@@ -13,7 +13,8 @@ from haulway.api.gateway import Gateway, Listener, RequestContext
 from haulway.api.policy import DIAGNOSE, PUBLIC
 from haulway.api.rpc.service import Service
 from haulway.api.transport import is_loopback, join_address, split_address
-from haulway.errors import InputError
+from haulway.errors import InputError, RefusedError
+from haulway.safety.reasons import Reason
 
 CLOSE_LIMIT_S = 1.0
 
@@ -63,13 +64,15 @@ def with_standard_services(services: Sequence[Service], gateway: Gateway) -> lis
 def _health(names: list[str]) -> Service:
     """Serving means that calls are answered, also while the gate is latched: Stop and recovery must be."""
     answer = health_pb2.HealthCheckResponse
+    known = {"", *names}
 
     async def check(request: Any, context: RequestContext) -> object:
-        known = not request.service or request.service in names
-        return answer(status=answer.SERVING if known else answer.SERVICE_UNKNOWN)
+        if request.service not in known:  # the protocol keeps SERVICE_UNKNOWN for Watch
+            raise RefusedError(Reason.DEVICE_NOT_FOUND, f"there is no service {request.service!r}")
+        return answer(status=answer.SERVING)
 
     async def watch(request: Any, context: RequestContext) -> AsyncIterator[object]:
-        yield await check(request, context)
+        yield answer(status=answer.SERVING if request.service in known else answer.SERVICE_UNKNOWN)
         await asyncio.Event().wait()  # until the client or the server leaves
 
     async def list_all(request: Any, context: RequestContext) -> object:
