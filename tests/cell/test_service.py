@@ -278,3 +278,9 @@ def test_an_arm_loads_a_pallet_and_vehicles_take_it_upstairs(tmp_path):
         ]
         printed = subprocess.check_output([*script, "--pallets", "1"], text=True, timeout=200)
     assert re.fullmatch(r"(P-\w+): loaded with 4 cartons\n\1: arrived at STORE, upstairs\n", printed)
+
+
+def test_the_manuals_first_program_runs(address, capsys):
+    source = re.search(r"```python\n(.*?)```", (EXAMPLE.parents[1] / "docs/cells.md").read_text(), re.S)[1]
+    exec(source.replace("127.0.0.1:50051", address), {})
+    assert eval(capsys.readouterr().out, {"Pose": Pose})[:3] == pytest.approx((1.0, 0.2, 0.4))

@@ -13,7 +13,7 @@ import pytest
 from haulway.apps.cell import Options, running
 from haulway.apps.control import load_sound_site
 from haulway.apps.sim import Simulation
-from haulway.apps.site_cells import SiteCells
+from haulway.apps.site_cells import SiteCells, check_cells
 from haulway.cell.actions import Step, run_action
 from haulway.cell.arm import MoveJoints, PowerOn
 from haulway.cell.interlock import Claim, SiteWord
@@ -238,11 +238,8 @@ def changed_example(folder, file, old, new):
     ],
 )
 def test_a_cell_that_does_not_fit_its_site_refuses_the_start(tmp_path, file, old, new, cause):
-    async def build():
-        SiteCells(changed_example(tmp_path, file, old, new), SafetyGate(), simulate=False)
-
     with pytest.raises(InputError, match=cause):
-        asyncio.run(build())
+        check_cells(changed_example(tmp_path, file, old, new))
 
 
 async def until(condition):

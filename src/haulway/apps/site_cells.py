@@ -1,5 +1,6 @@
 """The work cells that a site file lists: each is a device of the site's gate, and a door to its traffic."""
 
+import asyncio
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -88,3 +89,13 @@ class SiteCells:
             cell.start()
         for joined in self.joined.values():
             joined.start()
+
+
+def check_cells(site: Site) -> None:
+    """Raises InputError as the server's start would. It builds the drivers, and opens no link."""
+
+    async def build() -> None:
+        SiteCells(site, SafetyGate(), simulate=False)
+
+    if site.cells:
+        asyncio.run(build())

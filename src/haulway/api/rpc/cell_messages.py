@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from enum import Enum
-from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -64,18 +63,12 @@ def _fields_of(message: Any) -> dict[str, Any]:
     }
 
 
-@cache
-def _parts(shape: type) -> frozenset[str]:
-    """The fields that hold a message of their own, and cannot do without."""
-    return frozenset(each.name for each in msgspec.structs.fields(shape) if isinstance(each.type, type))
-
-
 def read(message: Any, shape: type[Shape], **more: object) -> Shape:
     fields = _fields_of(message) | more
     try:
         return msgspec.convert(fields, shape)
     except msgspec.ValidationError as error:
-        missing = [name for name, value in fields.items() if value is None and name in _parts(shape)]
+        missing = [name for name, value in fields.items() if value is None and f"$.{name}`" in str(error)]
         raise RefusedError(
             Reason.INVALID_ARGUMENT, f"{missing[0]} is missing" if missing else str(error)
         ) from None

@@ -104,7 +104,8 @@ class _Handlers:
         header.device_generation = device.generation
         age_ms = min(round((self._gate.loop.time() - unit.heard_s) * 1000), 2**32 - 1)
         sample = sample_info(device.facts, fresh=device.fresh and bool(device.facts.connected), age_ms=age_ms)
-        return GetMessageClass(method.output_type)(header=header, sample=sample, **written(unit.state))
+        feedback: Any = GetMessageClass(method.output_type)
+        return feedback(header=header, sample=sample, **written(unit.state))
 
     async def io(self, output: bool, request: wire.ReadIoRequest, context: RequestContext) -> object:
         on = await read_io(self.unit("arm", request.header.device_id), request.index, output=output)

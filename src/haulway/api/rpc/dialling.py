@@ -28,7 +28,9 @@ def credentials_of(
     if not (token or ca_file or certificate_file):
         return None
     files = ca_file, private_key_file, certificate_file
-    tls = grpc.ssl_channel_credentials(*(file and read_limited(file, MAX_PEM_BYTES) for file in files))
+    tls = grpc.ssl_channel_credentials(
+        *(read_limited(file, MAX_PEM_BYTES) if file else None for file in files)
+    )
     return (
         grpc.composite_channel_credentials(tls, grpc.access_token_call_credentials(token)) if token else tls
     )
