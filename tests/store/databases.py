@@ -41,14 +41,14 @@ class PostgreSql:
         self.run("pg_ctl", "stop", "-w", "-D", "data", "-m", "immediate")
         self.running = False
 
-    def new_database(self):
+    def new_database(self, options=""):
         import psycopg
 
         if not self.running:
             self.start()
         server, name = f"postgresql://haulway@127.0.0.1:{self.port}", next(self.names)
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} {options}")
         return f"{server}/{name}"
 
     def close(self):

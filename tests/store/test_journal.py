@@ -204,3 +204,19 @@ async def test_an_error_never_shows_the_password(postgresql):
         async with leading(address):
             pass
     assert "hunter2" not in str(error.value)
+
+
+@pytest.mark.parametrize("password", ["x@hunter2", "x@y/hunter2", "x@y?hunter2"])
+def test_a_password_with_an_at_sign_is_not_taken_for_the_host(password):
+    with pytest.raises(InputError, match="%40") as error:
+        Database(f"postgresql://haulway:{password}@127.0.0.1/site")
+    assert "hunter2" not in str(error.value)
+
+
+@on_a_loop
+async def test_a_database_that_cannot_hold_all_text_is_refused_at_the_start(postgresql):
+    """Or the first such pallet would fail its commit for ever, and with it every command."""
+    with pytest.raises(InputError, match="WIN1252"):
+        async with leading(postgresql.new_database("ENCODING 'WIN1252' TEMPLATE template0")) as store:
+            store.book.save(task("T1"))
+            await until(lambda: store.journal.fault)

@@ -1,4 +1,6 @@
 import asyncio
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -116,6 +118,19 @@ async def test_a_backup_of_a_running_store_restores_into_either_database(databas
         back_up(database, file)
     with pytest.raises(InputError, match="already holds a site's data"):
         restore(file, database)
+
+
+@on_a_loop
+async def test_a_backup_needs_no_file_beside_it_and_a_restore_leaves_it_as_it_is(tmp_path):
+    """SQLite reads a database in WAL mode only where it can write, which rules out a snapshot."""
+    file = tmp_path / "backup"
+    async with leading(f"sqlite:///{tmp_path}/site.db"):
+        back_up(f"sqlite:///{tmp_path}/site.db", file)
+    content = file.read_bytes()
+    restore(file, f"sqlite:///{tmp_path}/new.db")
+    assert file.read_bytes() == content
+    with closing(sqlite3.connect(file)) as backup:
+        assert backup.execute("PRAGMA journal_mode").fetchone() == ("delete",)
 
 
 def test_backup_and_restore_refuse_what_is_not_there(tmp_path):

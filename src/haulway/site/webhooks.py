@@ -18,7 +18,9 @@ class Webhook(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
     def __post_init__(self) -> None:
         address = urlsplit(self.url)
         if address.scheme not in ("http", "https") or not address.hostname or address.port == 0:
-            raise ValueError(f"url must start with http:// or https:// and name a host, not {self.url!r}")
+            raise ValueError(
+                "url must start with http:// or https:// and name a host"
+            )  # it may hold a secret
 
 
 class History(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):

@@ -137,12 +137,8 @@ class AuditFile:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        if not size:  # a new file is durable only once its folder is
-            folder = os.open(self._path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+        if not size:
+            sync_folder(self._path.parent)
 
     def _files(self) -> dict[int, Path]:
         """Oldest first. The current file has the number that it will get when it is rotated."""
@@ -179,6 +175,15 @@ class AuditFile:
                         with suppress(msgspec.DecodeError):  # a torn line
                             items.append(msgspec.json.decode(line, type=dict[str, Any]))
         return AuditPage(items, None)
+
+
+def sync_folder(path: Path) -> None:
+    """A new file is durable only once its folder is."""
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
 
 
 def _line(entry: Entry) -> bytes:

@@ -13,6 +13,7 @@ from pathlib import Path
 from sqlalchemy import URL, Connection, MetaData, delete, func, insert, select
 
 from haulway.errors import InputError
+from haulway.store.audit import sync_folder
 from haulway.store.batch import as_json
 from haulway.store.database import Database, migrate, stored_format
 from haulway.store.leader import FileLock
@@ -39,6 +40,7 @@ def back_up(address: str, file: Path) -> Copied:
             draft = Path(folder) / "backup.db"
             copied = _copy(source, _database_at(draft), restoring=False)
             os.replace(draft, file)
+        sync_folder(file.parent)
     except OSError as error:
         raise InputError(f"cannot write {file}: {error.strerror}") from None
     return copied
@@ -52,7 +54,7 @@ def restore(file: Path, address: str) -> Copied:
 
 
 def _database_at(file: Path) -> Database:
-    return Database(URL.create("sqlite", database=str(file)).render_as_string())
+    return Database(URL.create("sqlite", database=str(file)).render_as_string(), wal=False)
 
 
 def _copy(source: Database, target: Database, *, restoring: bool) -> Copied:

@@ -7,6 +7,7 @@ import sqlite3
 import threading
 import uuid
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -46,7 +47,8 @@ _POSTGRESQL_LIMITS = {
 
 
 class Database:
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, *, wal: bool = True) -> None:
+        """A SQLite file in WAL mode can be read while it is written, but only in a folder that is writable."""
         try:
             url = make_url(address)
         except (ArgumentError, ValueError):
@@ -57,8 +59,14 @@ class Database:
             self.file = Path(str(url.database)).expanduser().resolve()
             self.name = str(self.file)
             self._engine = create_engine(url.set(database=self.name), poolclass=NullPool)
-            event.listen(self._engine, "connect", _make_durable)
+            event.listen(self._engine, "connect", partial(_make_durable, wal))
         elif url.drivername in ("postgresql", "postgres", "postgresql+psycopg"):
+            # The library ends a password at its first @, and would show the rest as the host.
+            if (
+                url.password is not None
+                and "@" in address.partition("://")[2].partition(":")[2].partition("@")[2]
+            ):
+                raise InputError("--db: write each @ as %40, except the one before the host")
             self.name = url.set(query={}).render_as_string(hide_password=True)
             query = {**_POSTGRESQL_LIMITS, **url.query, "application_name": self.session_name}
             try:
@@ -85,8 +93,9 @@ class Database:
             raise InputError(f"cannot use the database {self.name}: {cause(error)}") from None
 
 
-def _make_durable(connection: sqlite3.Connection, _: object) -> None:
-    connection.execute("PRAGMA journal_mode = WAL")
+def _make_durable(wal: bool, connection: sqlite3.Connection, _: object) -> None:
+    if wal:
+        connection.execute("PRAGMA journal_mode = WAL")
     connection.execute("PRAGMA synchronous = FULL")
 
 
@@ -114,6 +123,14 @@ def stored_format(connection: Connection) -> str | None:
 
 def migrate(connection: Connection, name: str, target: str = FORMAT) -> None:
     """Brings the store to a format, in a transaction that the caller commits."""
+    if connection.dialect.name == "postgresql":
+        # In any other, the first text that does not fit would fail its commit for ever. SQL_ASCII keeps bytes.
+        encoding = connection.scalar(text("SHOW server_encoding"))
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise InputError(
+                f"{name} has the encoding {encoding}, which cannot hold all text; "
+                "make one with: createdb --encoding UTF8 --template template0"
+            )
     if stored_format(connection) == target:
         return
     from alembic import command, config, script  # slow to import, and needed once for each upgrade
