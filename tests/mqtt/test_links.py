@@ -1,4 +1,5 @@
 import asyncio
+import socket
 import subprocess
 from contextlib import asynccontextmanager
 
@@ -89,6 +90,73 @@ def test_a_crash_sends_the_will_and_a_goodbye_does_not(broker):
             await until(lambda: heard)
             assert heard == [("connection/c", b"broken")]
             await listener.stop()
+
+    asyncio.run(main())
+
+
+async def silent_client(link, name, keep_alive_s):
+    """Connects with a will to the link's broker, and then says nothing, as a frozen process does."""
+    reader, writer = await asyncio.open_connection(link.address.host, link.address.port)
+    texts = b"".join(len(text).to_bytes(2) + text for text in (name, b"connection", b"broken"))
+    packet = b"\x00\x04MQTT\x04\x06" + keep_alive_s.to_bytes(2) + texts
+    writer.write(bytes([0x10, len(packet)]) + packet)
+    assert await reader.readexactly(4) == b"\x20\x02\x00\x00"
+    return reader, writer
+
+
+@pytest.mark.parametrize("broker", ["embedded", "mosquitto"], indirect=True)
+def test_a_client_that_is_replaced_is_cut_off_and_its_will_precedes_the_new_one(broker):
+    async def main():
+        async with broker() as link:
+            listener = link("a")
+            heard = await listening(listener, "connection")
+            reader, writer = await silent_client(listener, b"b", 600)
+            successor = await started(link("b"))
+            successor.publish("connection", b"online")
+            await until(lambda: ("connection", b"online") in heard and reader.at_eof())
+            assert heard[-1] == ("connection", b"online")
+            writer.close()
+            await successor.stop()
+            await listener.stop()
+
+    asyncio.run(main())
+
+
+def test_the_embedded_broker_drops_a_frozen_client_and_forgets_those_that_have_left():
+    async def main():
+        embedded = EmbeddedBroker()
+        await embedded.start()
+        listener = NetworkLink(embedded.url, "a")
+        heard = await listening(listener, "connection")
+        _, writer = await silent_client(listener, b"b", 1)
+        await until(lambda: heard and list(embedded._broker.sessions) == ["a"])
+        writer.close()
+        await listener.stop()
+        await embedded.stop()
+
+    asyncio.run(main())
+
+
+def test_what_was_not_sent_when_a_link_is_given_up_never_arrives():
+    """After a plain close the kernel would go on delivering orders, however late."""
+
+    async def main():
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            server.setblocking(False)
+            loop, link = (
+                asyncio.get_running_loop(),
+                NetworkLink(f"mqtt://127.0.0.1:{server.getsockname()[1]}", "a"),
+            )
+            link.start()
+            stalled, _ = await loop.sock_accept(server)
+            stalled.send(b"\x20\x02\x00\x00")
+            await until(lambda: link.connected)
+            while link.publish("order", b"x" * 100_000):
+                pass
+            link.close()
+        with stalled, pytest.raises(ConnectionResetError):
+            while await loop.sock_recv(stalled, 1 << 20):
+                pass
 
     asyncio.run(main())
 
@@ -190,6 +258,9 @@ def test_a_taken_port_is_reported_with_the_remedy(mosquitto):
     [
         ("127.0.0.1:1883", "expected mqtt://"),
         ("mqtt://site:hunter2/x@127.0.0.1", "%2F"),
+        ("mqtt://site:12?hunter2@127.0.0.1", "%3F"),
+        ("mqtt://site:12#hunter2@127.0.0.1", "%23"),
+        ("mqtt://site:x@hunter2#x@127.0.0.1", "%23"),
         ("mqtt://site:hunter2@127.0.0.1?ca=x.pem", "needs mqtts"),
         ("mqtts://site:hunter2@127.0.0.1?ca=missing.pem", "no file"),
         ("mqtts://site:hunter2@127.0.0.1?verify=no", "unknown option"),

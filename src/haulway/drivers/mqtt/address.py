@@ -41,6 +41,8 @@ def parse_broker_url(url: str) -> BrokerAddress:
     try:
         parts = urlsplit(url.strip())
         port = parts.port
+        if parts.fragment or "@" in parts.query:  # the start of a password would be taken for the host
+            raise ValueError
     except ValueError:
         raise InputError(
             "broker URL: the host or port is malformed (in a password, write / ? # @ as %2F %3F %23 %40)"

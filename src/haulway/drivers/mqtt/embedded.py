@@ -8,6 +8,7 @@ import asyncio
 import logging
 import socket
 from contextlib import suppress
+from typing import Any
 
 from amqtt.broker import Broker
 from amqtt.errors import BrokerError
@@ -17,6 +18,40 @@ from haulway.sim.clock import loop_speed
 
 HOST = "127.0.0.1"
 SHUTDOWN_LIMIT_S = 2.0
+KEEP_ALIVE_GRACE = 1.5  # as MQTT has it
+
+
+class _Broker(Broker):  # type: ignore[misc]
+    """Ends the connections that MQTT says a broker must end, and amqtt leaves open.
+
+    It would queue without bound for a frozen client, send the will of a replaced one long after its
+    successor has said ONLINE, and keep the session of each client that has ever been there.
+    """
+
+    async def _initialize_client_session(self, *arguments: Any) -> Any:
+        handler, session = await super()._initialize_client_session(*arguments)
+        session.keep_alive *= KEEP_ALIVE_GRACE * loop_speed()
+        handler.handle_read_timeout = lambda: _cut_off(handler)
+        return handler, session
+
+    async def _delete_session(self, client_id: str) -> None:
+        session, handler = self.sessions.get(client_id, (None, None))
+        if session and session.transitions.is_connected():
+            _cut_off(handler)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(SHUTDOWN_LIMIT_S * loop_speed()):
+                    while session.transitions.is_connected():  # until its will has gone out
+                        await asyncio.sleep(0.001)
+        await super()._delete_session(client_id)
+
+    async def _handle_disconnect(self, session: Any, *arguments: Any) -> None:
+        await super()._handle_disconnect(session, *arguments)
+        if session.clean_session and self.sessions.get(session.client_id, [None])[0] is session:
+            await self._delete_session(session.client_id)
+
+
+def _cut_off(handler: Any) -> None:
+    handler.writer._writer.transport.abort()
 
 
 class EmbeddedBroker:
@@ -33,7 +68,7 @@ class EmbeddedBroker:
         # It logs a traceback for every client that leaves abruptly, which vehicles do all day.
         for name in ("amqtt", "transitions"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
-        broker = Broker(
+        broker = _Broker(
             {
                 "listeners": {"default": {"type": "tcp", "bind": f"{HOST}:{self.port}"}},
                 "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},

@@ -8,6 +8,7 @@ Each connection has a fresh client and a clean session, so nothing from before a
 import asyncio
 import socket
 import ssl
+import struct
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -220,6 +221,10 @@ class NetworkLink:
         self._client.on_socket_close = None
         self._loop.remove_reader(self._socket)
         self._loop.remove_writer(self._socket)
+        if (
+            self.connected
+        ):  # no goodbye: after a plain close the kernel would deliver old orders, however late
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self._socket.close()
         self._client, self._socket, self._backlog_bytes = None, None, 0
         self._inbox.clear()
