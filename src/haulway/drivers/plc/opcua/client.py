@@ -13,9 +13,10 @@ from contextlib import contextmanager, suppress
 from asyncua import ua
 from asyncua.client.client import Client
 from asyncua.crypto import uacrypto
-from asyncua.crypto.security_policies import SecurityPolicyBasic256Sha256
+from asyncua.crypto.security_policies import SecurityPolicyBasic256Sha256, SecurityPolicyNone
 from asyncua.ua.attribute_ids import AttributeIds
-from asyncua.ua.uaerrors import UaError
+from asyncua.ua.object_ids import ObjectIds
+from asyncua.ua.uaerrors import UaError, UaStatusCodeError
 from cryptography import x509
 
 from haulway.drivers.plc.link import Value
@@ -27,8 +28,21 @@ from haulway.site.plc_addresses import Endpoint, Signal
 # It would log every failed attempt to connect. The link logs each change once.
 logging.getLogger("asyncua").setLevel(logging.CRITICAL)
 
-NODES_PER_READ = 500
+NODES_PER_READ = 500  # or fewer, if the server says so: many take 100
+READ_LIMIT = ua.NodeId(ua.Int32(ObjectIds.Server_ServerCapabilities_OperationLimits_MaxNodesPerRead))
 SESSION_TIMEOUT_MS = 30_000  # a PLC has few sessions, and one that we abandon holds its place this long
+
+
+class _Client(Client):
+    def server_policy(self, token_type: ua.UserTokenType) -> ua.UserTokenPolicy:
+        """The library would only warn."""
+        policy = super().server_policy(token_type)
+        plain = policy.SecurityPolicyUri == self.security_policy.URI == SecurityPolicyNone.URI
+        if plain and token_type == ua.UserTokenType.UserName and self._password:
+            raise WireError(
+                "would get its password in plain text; set certificate, private_key and server_certificate"
+            )
+        return policy
 
 
 class OpcUaWire:
@@ -38,10 +52,12 @@ class OpcUaWire:
         self._client: Client | None = None
         self._nodes: dict[str, ua.NodeId] = {}  # by address, as is the next
         self._types: dict[str, ua.VariantType] = {}
+        self._per_read = NODES_PER_READ
+        self._unanswered = False  # a request may still be on its way
 
     async def connect(self) -> None:
         plc, speed = self._plc, loop_speed()
-        client = self._client = Client(
+        client = self._client = _Client(
             str(self._endpoint), plc.timeout_s * speed, watchdog_intervall=10 * speed
         )
         client.session_timeout = SESSION_TIMEOUT_MS
@@ -53,18 +69,25 @@ class OpcUaWire:
             client.set_password(os.environ[plc.password_env])
         if plc.certificate and plc.private_key:
             await _secure(client, plc.certificate, plc.private_key, plc.server_certificate)
-        with _translated():
+        with self._asking():
             await client.connect()
             namespaces = await client.get_namespace_array()
+            (limit,) = await client.uaclient.read_attributes([READ_LIMIT], AttributeIds.Value)
+        self._per_read = min((limit.Value and limit.Value.Value) or NODES_PER_READ, NODES_PER_READ)
         self._nodes = {signal.address: node_id(signal.address, namespaces) for signal in self._signals}
 
     async def disconnect(self) -> None:
         if client := self._client:
             self._client = None
-            if client.uaclient.protocol:
-                abandon(client.uaclient.protocol.transport)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(client.disconnect(), loop_speed())  # ends the library's own tasks
+            transport = client.uaclient.protocol and client.uaclient.protocol.transport
+            # A PLC that answers gets its session back, or one wrong address would use them all up in seconds.
+            if self._unanswered:
+                abandon(transport)
+            try:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(client.disconnect(), loop_speed())  # ends the library's own tasks
+            finally:
+                abandon(transport)
 
     async def poll(self) -> Readings:
         return await self.read(self._polled)
@@ -72,9 +95,9 @@ class OpcUaWire:
     async def read(self, signals: Sequence[Signal]) -> Readings:
         assert self._client
         readings: Readings = []
-        for first in range(0, len(signals), NODES_PER_READ):
-            part = signals[first : first + NODES_PER_READ]
-            with _translated():
+        for first in range(0, len(signals), self._per_read):
+            part = signals[first : first + self._per_read]
+            with self._asking():
                 nodes = [self._nodes[signal.address] for signal in part]
                 replies = await self._client.uaclient.read_attributes(nodes, AttributeIds.Value)
             for signal, reply in zip(part, replies, strict=True):
@@ -91,11 +114,21 @@ class OpcUaWire:
         for part in filter(None, (outputs[:-1], outputs[-1:])):
             nodes = [self._nodes[signal.address] for signal, _ in part]
             values = [ua.DataValue(variant(signal, new, self._types[signal.address])) for signal, new in part]
-            with _translated():
+            with self._asking():
                 replies = await self._client.uaclient.write_attributes(nodes, values, AttributeIds.Value)
             for (signal, _), reply in zip(part, replies, strict=True):
                 if not reply.is_good():
                     raise WireError(f"replies '{reply.name}' to a write of {signal.address}")
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        self._unanswered = True
+        try:
+            yield
+        except UaError as error:
+            self._unanswered = not isinstance(error, UaStatusCodeError)
+            raise WireError(f"replies '{error}'") from error
+        self._unanswered = False
 
 
 async def _secure(client: Client, certificate: str, private_key: str, server_certificate: str | None) -> None:
@@ -140,11 +173,3 @@ def _value(signal: Signal, raw: object) -> Value:
     if not isinstance(raw, int):
         raise WireError(f"holds {raw!r} in {signal.address}, where a {signal.kind} belongs")
     return bool(raw) != signal.invert if signal.kind == "bit" else int(raw)
-
-
-@contextmanager
-def _translated() -> Iterator[None]:
-    try:
-        yield
-    except UaError as error:
-        raise WireError(f"replies '{error}'") from error
