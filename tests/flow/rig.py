@@ -17,7 +17,8 @@ from haulway.journal import MemoryJournal
 
 
 class Rig:
-    def __init__(self, site, seed=0, jitter=0.0):
+    def __init__(self, site, seed=0, jitter=0.0, pauses=False):
+        self.pauses = pauses
         self.site, self.dice, self.jitter = site, random.Random(seed), jitter
         self.loop = asyncio.get_running_loop()
         self.on = dict.fromkeys(site.stations)  # station -> pallet
@@ -39,8 +40,9 @@ class Rig:
     def start(self):
         self.journal = MemoryJournal(self.disk, self.events.append)
         self.book = MemoryTaskBook(self.journal)
-        self.flow = Dispatcher(self.site, self.journal, self.book, self.gate, self.loop.time)
-        self.do = self.flow.interventions
+        self.flow = Dispatcher(
+            self.site, self.journal, self.book, self.gate, self.loop.time, replay=not self.pauses
+        )
         for name, carrier in self.carriers.items():
             self.flow.attach(name, carrier)
         self.flow.start()
@@ -48,6 +50,10 @@ class Rig:
             self.show(name)
         for carrier in self.carriers.values():
             carrier.report()
+
+    @property
+    def do(self):
+        return self.flow.interventions
 
     def crash(self):
         """What was not committed is lost."""

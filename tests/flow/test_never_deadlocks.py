@@ -8,6 +8,7 @@ import re
 import pytest
 
 from haulway.errors import RefusedError
+from haulway.flow import passes
 from haulway.flow.tasks import TaskStatus
 from haulway.sim.clock import run_virtual
 from haulway.site.campus import Campus
@@ -78,11 +79,12 @@ def assert_delivered(rig, count):
 
 def scenario(play):
     @pytest.mark.parametrize("seed", SEEDS)
-    def test(seed, tmp_path):
+    def test(seed, tmp_path, monkeypatch):
+        monkeypatch.setattr(passes, "SLICE_S", 0)  # with odd seeds, a pass pauses wherever it can
         dice = random.Random(f"{play.__name__}{seed}")
 
         async def main():
-            await play(Rig(random_site(dice, tmp_path), seed, jitter=0.5), dice)
+            await play(Rig(random_site(dice, tmp_path), seed, jitter=0.5, pauses=seed % 2), dice)
 
         run_virtual(main())
 

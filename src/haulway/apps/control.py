@@ -78,7 +78,7 @@ class Control:
             if name not in in_memory or site.stations[name].sensing == "none"
         ]
         self.dispatcher = dispatcher = Dispatcher(
-            site, journal, book, self.gate, wall_s, self.unsensed, loop_speed()
+            site, journal, book, self.gate, wall_s, self.unsensed, loop_speed(), replay=not links.mqtt.real
         )
         self.traffic = Traffic(site, journal, replay=not links.mqtt.real)
         self.fleet = FleetControl(

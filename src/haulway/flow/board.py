@@ -6,7 +6,6 @@ Nothing here decides anything. Whoever changes a fact calls `wake`, and the disp
 import asyncio
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from math import inf
 from typing import Literal
 
 import msgspec
@@ -14,6 +13,7 @@ import msgspec
 from haulway.flow import search
 from haulway.flow.alarms import Alarms
 from haulway.flow.network import Network
+from haulway.flow.passes import Passes
 from haulway.flow.ports import Carrier, CarrierReport, Errand, TaskBook
 from haulway.flow.register import Register
 from haulway.flow.steps import Act, Steps
@@ -87,12 +87,11 @@ class Board:
         wall_s: Callable[[], float],
         unsensed: Collection[str],
         speed: float,
-        make_pass: Callable[[], None],
+        passes: Passes,
     ) -> None:
         self.site, self.journal, self.wall_s, self.speed = site, journal, wall_s, speed
         self.lag_s = LINK_LAG_S * speed
-        self._loop = asyncio.get_running_loop()
-        self.now_s = self._loop.time
+        self.now_s = asyncio.get_running_loop().time
         self.register = Register(site, journal, book, wall_s)
         self.steps = Steps(site)
         self.timetable = Timetable(self.steps, journal)
@@ -110,9 +109,7 @@ class Board:
         self.to_rebook: dict[Trip, None] = {}
         self.upset = True  # the timetable must be looked at before the next routine round
         self.alarms = Alarms(journal, wall_s, speed)
-        self._make_pass = make_pass
-        self._timer: asyncio.Handle | None = None
-        self._wake_s = -inf  # no pass before `open`
+        self.passes, self.wake = passes, passes.wake
 
     def _load_stations(self, unsensed: Collection[str]) -> dict[str, StationState]:
         stored = self.journal.load("station", StationFacts)
@@ -142,31 +139,12 @@ class Board:
             for name, group in groups.items()
         }
 
-    def open(self) -> None:
-        self._wake_s = inf
-        self.wake()
-
     def close(self) -> None:
-        self._wake_s = -inf
+        self.passes.close()
         self.alarms.close()
-        for timer in (self._timer, *(station.timer for station in self.stations.values())):
-            if timer:
-                timer.cancel()
-
-    def wake(self, at_s: float = 0.0) -> None:
-        """Asks for a pass, now or by `at_s`. Each pass must ask again for the later ones that it needs."""
-        if at_s < self._wake_s:
-            if self._timer:
-                self._timer.cancel()
-            self._wake_s = at_s
-            # Just after the time, since a loop may run a timer a little early.
-            self._timer = (
-                self._loop.call_at(at_s + 1e-3, self._woken) if at_s else self._loop.call_soon(self._woken)
-            )
-
-    def _woken(self) -> None:
-        self._wake_s, self._timer = inf, None
-        self._make_pass()
+        for station in self.stations.values():
+            if station.timer:
+                station.timer.cancel()
 
     def rebook(self, trip: Trip | None = None) -> None:
         """Something has changed what can be booked."""

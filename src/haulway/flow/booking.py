@@ -10,6 +10,7 @@ Rules:
 
 import random
 from collections import Counter
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -27,6 +28,7 @@ from haulway.kernels import LEAN, Kernel
 SOLVE = Kernel(search.solve, **LEAN)
 TRIES_PER_TRIP = 1
 MAX_WORK = 1500  # tries times trips, for one round
+MOVES_AT_ONCE = 4000  # tries times booked moves, for one call of the search
 MAX_REVISED = 64  # booked trips that one round may improve; they take turns
 NEW_TRIPS_WORK = 4000  # the same for first bookings; the rest waits for the next round
 SET_OFF_MARGIN_S = 60
@@ -35,7 +37,7 @@ NO_ROOM_S = 120
 RESTING_S = 600  # a vehicle that has gone to charge
 FAILING_S = 60  # a carrier in its grace
 MIN_WINDOW = 8  # waiting pallets booked for each fleet and map, on top of two for each vehicle
-MAX_WINDOW = 64
+MAX_SECOND_TRIPS = 28
 
 
 @dataclass(slots=True)
@@ -61,7 +63,7 @@ class Booking:
         self._blocked: list[str] = []
         self.unfinished = False  # some pallets were left for the next round
 
-    def book(self) -> None:
+    def book(self) -> Iterator[None]:
         board = self._board
         for carrier in board.carriers.values():
             board.locate(carrier)
@@ -72,13 +74,15 @@ class Booking:
         for trip in board.trips.values():
             if trip.flight and self._is_barred(trip):
                 self._errands.recall(trip)
+        yield
         choices, urgency = Choices(board, self.refuges), Urgency(board)
-        unbooked = self._unbooked(choices, urgency)
+        yield
+        unbooked = yield from self._unbooked(choices, urgency)
         board.upset = False
         self._put_first.clear()
         # Each failure makes one more trip first, stuck, pinned or firm, so this bound is never reached.
         for _ in range(4 * len(board.trips) + 1):
-            if self._attempt(unbooked, urgency):
+            if (yield from self._attempt(unbooked, urgency)):
                 break
         board.to_rebook.clear()
         self.watch_rings(choices.draining)
@@ -131,7 +135,7 @@ class Booking:
         )
         return 1 if on_its_way and not trip.firm else 2
 
-    def _unbooked(self, choices: Choices, urgency: Urgency) -> dict[Trip, None]:
+    def _unbooked(self, choices: Choices, urgency: Urgency) -> Generator[None, None, dict[Trip, None]]:
         """The trips to book in this round, those under way first."""
         board, now_s = self._board, self._board.now_s()
         retry = board.upset or now_s >= self._retry_s
@@ -152,9 +156,12 @@ class Booking:
         under_way = sorted(
             urgent, key=lambda trip: (not trip.started, trip.stuck_s is not None and self._dice.random())
         )
-        return dict.fromkeys([*under_way, *self._admit(waiting, choices, urgency)])
+        admitted = yield from self._admit(waiting, choices, urgency)
+        return dict.fromkeys([*under_way, *admitted])
 
-    def _admit(self, waiting: list[Trip], choices: Choices, urgency: Urgency) -> list[Trip]:
+    def _admit(
+        self, waiting: list[Trip], choices: Choices, urgency: Urgency
+    ) -> Generator[None, None, list[Trip]]:
         """Booking far ahead is wasted work, so each fleet has a window on each map."""
         board = self._board
         self.unfinished = False
@@ -163,25 +170,27 @@ class Booking:
         booked = Counter(
             self._window(trip) for trip in board.trips.values() if trip.booked and not trip.started
         )
-        most = max(NEW_TRIPS_WORK // len(board.trips), 4) if SOLVE.compiled else 2
+        most = max(NEW_TRIPS_WORK // len(board.trips), 16) if SOLVE.compiled else 2
         admitted: list[Trip] = []
         for trip in sorted(waiting, key=urgency.weight, reverse=True):
             window = self._window(trip)
-            room = min(MIN_WINDOW + 2 * len(board.groups.get(window[0], ())), MAX_WINDOW) - booked[window]
+            vehicles = len(board.groups.get(window[0], ()))
+            room = MIN_WINDOW + vehicles + min(vehicles, MAX_SECOND_TRIPS) - booked[window]
             if len(admitted) >= most and trip.stuck_s is None:
                 self.unfinished = True
             elif room > 0 and choices.admit(trip):
                 admitted.append(trip)
                 booked[window] += 1
+                yield
         return admitted
 
     def _window(self, trip: Trip) -> tuple[str, str | None]:
         station = self._board.site.stations[trip.place.name]
         return station.carriers[0], station.map
 
-    def _attempt(self, unbooked: dict[Trip, None], urgency: Urgency) -> bool:
+    def _attempt(self, unbooked: dict[Trip, None], urgency: Urgency) -> Generator[None, None, bool]:
         board = self._board
-        sheet = self._state(unbooked, urgency)
+        sheet = yield from self._state(unbooked, urgency)
         if sheet is None:
             return True
         self._rounds += 1
@@ -189,8 +198,8 @@ class Booking:
         rows = np.array([row_of[trip] for trip in unbooked], np.int64)
         tries = int(min(TRIES_PER_TRIP * len(row_of), MAX_WORK / len(row_of) + 1)) if SOLVE.compiled else 0
         before = sheet.plan.copy()
-        cost = SOLVE(sheet.problem, sheet.plan, sheet.plan.copy(), sheet.work, rows, tries, self._rounds)
-        if cost < search.NEVER:
+        yield
+        if (yield from self._solve(sheet, rows, tries)):
             return self._adopt(sheet, before)
         failed = [trip for trip in unbooked if sheet.plan[search.ROUTE, row_of[trip]] == search.NONE]
         if boxed_in := [trip for trip in failed if trip not in self._put_first]:
@@ -213,7 +222,25 @@ class Booking:
             unbooked |= dict.fromkeys(stay.trip for stay in queue[queue.index(last) + 1 :])
         return False
 
-    def _state(self, unbooked: dict[Trip, None], urgency: Urgency) -> _Sheet | None:
+    def _solve(self, sheet: _Sheet, rows: search.Ints, tries: int) -> Generator[None, None, bool]:
+        """Books the trips in these rows, and then improves the plan, a few milliseconds at a time."""
+        at_once = max(MOVES_AT_ONCE // sum(map(len, sheet.stays)), 1)
+        saved = sheet.plan.copy()
+        # Trips under way may be in each other's way, so they are all taken out before the first is booked.
+        together = max(
+            (at for at, row in enumerate(rows, 1) if len(sheet.stays[row]) > 1 or sheet.trips[row].started),
+            default=0,
+        )
+        while True:
+            first, rows = np.split(rows, [max(together, at_once)])
+            now = 0 if len(rows) else min(tries, max(at_once - len(first), 0))
+            cost = SOLVE(sheet.problem, sheet.plan, saved, sheet.work, first, now, self._dice.getrandbits(30))
+            together, tries = 0, tries - now
+            yield
+            if cost >= search.NEVER or not (tries or len(rows)):
+                return cost < search.NEVER
+
+    def _state(self, unbooked: dict[Trip, None], urgency: Urgency) -> Generator[None, None, _Sheet | None]:
         board, steps, now_s = self._board, self._board.steps, self._board.now_s()
         trips = [
             trip for trip in board.trips.values() if trip.started or len(trip.stays) > 1 or trip in unbooked
@@ -236,6 +263,7 @@ class Booking:
             for route, price in choices.of(trip, mine[0]) if row in open_rows else ():
                 routes.append(route)
                 prices.append(price)
+            yield
             first_route.append(len(routes))
             ready_s.append(self._ready_s(trip, mine[0], free_s, node) - now_s)
             booked_prices.append(
@@ -246,6 +274,7 @@ class Booking:
         ).T
         stride = max(table.shape[1], *map(len, stays), 2)
         plan = self._plan(stays, stride, free_s)
+        yield
         plan[search.ROUTE, : len(trips)] = np.arange(len(trips)) + len(routes)
         problem = search.Problem(
             stride,

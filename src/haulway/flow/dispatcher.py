@@ -5,13 +5,14 @@ gives GO to each step whose turn has come, and tells the carriers whose errands 
 """
 
 import asyncio
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from haulway.errors import RefusedError
 from haulway.flow.board import Board
 from haulway.flow.booking import Booking
 from haulway.flow.errands import Errands
 from haulway.flow.interventions import Interventions
+from haulway.flow.passes import Passes
 from haulway.flow.ports import Carrier, CarrierReport, TaskBook
 from haulway.flow.progress import Progress
 from haulway.flow.stations import Stations
@@ -30,7 +31,10 @@ COMMIT_LIMIT_S = 10
 
 
 class Dispatcher:
-    """Stations in `unsensed` have no sensor, whatever the site says. `speed` is that of the loop's clock."""
+    """Stations in `unsensed` have no sensor, whatever the site says. `speed` is that of the loop's clock.
+
+    Without `replay`, a long pass pauses by the wall clock to give the loop its turn.
+    """
 
     def __init__(
         self,
@@ -41,26 +45,34 @@ class Dispatcher:
         wall_s: Callable[[], float],
         unsensed: Collection[str] = (),
         speed: float = 1.0,
+        replay: bool = True,
     ) -> None:
         self._gate = gate
         self._book = book
-        self._board = board = Board(site, journal, book, wall_s, unsensed, speed, self._make_pass)
+        self._passes = Passes(self._make_pass, replay)
+        self._board = board = Board(site, journal, book, wall_s, unsensed, speed, self._passes)
         self._errands = Errands(board)
         self._stations = Stations(board, self._errands)
         self._progress = Progress(board, self._errands, self._stations)
         self._booking = Booking(board, self._errands)
         self._booked_s = -QUIET_ROUTINE_S + board.now_s()
         self.explainer = Explainer(board, self._errands)
-        self.interventions = Interventions(board, self._errands, self._stations, self._progress)
+        self._interventions = Interventions(board, self._errands, self._stations, self._progress)
         self.alarms = board.alarms
         self.open_tasks: Mapping[str, Task] = board.register.open
+
+    @property
+    def interventions(self) -> Interventions:
+        """Ask for it anew each time: that ends a pass which has paused."""
+        self._passes.finish()
+        return self._interventions
 
     def attach(self, name: str, carrier: Carrier) -> None:
         self._board.carriers[name].port = carrier
 
     def start(self) -> None:
         self._gate.watch(self._board.wake)
-        self._board.open()
+        self._passes.open()
         for station in self._board.stations.values():
             self._stations.review(station)
 
@@ -93,7 +105,7 @@ class Dispatcher:
         for name in dict.fromkeys([*(task.source for task, _ in tasks), *board.closed]):
             station = board.stations[name]
             if station.occupied and (station.pallet in pallets or not board.timetable.on(station.place)):
-                self._stations.review(station)
+                self._passes.between(self._stations.review, station)
         return tasks
 
     async def stored(self) -> None:
@@ -111,19 +123,19 @@ class Dispatcher:
         """A station's reading has changed. None is a stale or unknown one."""
         state = self._board.stations[station]
         if state.sensing != "none":
-            self._stations.sense(state, occupied, tag or None)
+            self._passes.between(self._stations.sense, state, occupied, tag or None)
 
     def carrier_changed(self, carrier: str, report: CarrierReport) -> None:
-        self._progress.carrier_changed(self._board.carriers[carrier], report)
+        self._passes.between(self._progress.carrier_changed, self._board.carriers[carrier], report)
 
     def handled(self, carrier: str, command_id: str) -> None:
-        self._progress.handled(command_id)
+        self._passes.between(self._progress.handled, command_id)
 
     def refused(self, carrier: str, command_id: str, why: str) -> None:
-        self._progress.refused(self._board.carriers[carrier], command_id, why)
+        self._passes.between(self._progress.refused, self._board.carriers[carrier], command_id, why)
 
     def in_doubt(self, carrier: str, command_id: str, why: str) -> None:
-        self._progress.in_doubt(self._board.carriers[carrier], command_id, why)
+        self._passes.between(self._progress.in_doubt, self._board.carriers[carrier], command_id, why)
 
     def explain(self, task_id: str) -> Waiting:
         return self.explainer.task(task_id)
@@ -141,7 +153,7 @@ class Dispatcher:
     def carriers(self) -> list[CarrierView]:
         return carrier_views(self._board, self.explainer)
 
-    def _make_pass(self) -> None:
+    def _make_pass(self) -> Iterator[None]:
         board = self._board
         self._errands.dispatching = self._gate.dispatching
         for carrier in board.carriers.values():
@@ -149,20 +161,22 @@ class Dispatcher:
         for trip in [trip for trip in board.trips.values() if trip.flight and trip.flight.doubt]:
             self._progress.settle_doubt(trip)
         if board.trips:
-            self._book_if_due()
+            yield from self._book_if_due()
         else:
             self._booking.watch_rings(set())
         for trip in list(board.trips.values()):
             if not trip.flight:
                 self._move_on(trip)
         for carrier in board.carriers.values():
-            self._errands.direct(carrier)
+            if self._errands.direct(carrier):
+                yield
 
-    def _book_if_due(self) -> None:
+    def _book_if_due(self) -> Iterator[None]:
         board, now_s = self._board, self._board.now_s()
         if now_s >= self._booked_s + self._pause_s():
             self._booked_s = now_s
-            self._booking.book()
+            yield from self._booking.book()
+            self._errands.dispatching = self._gate.dispatching
         board.wake(self._booked_s + self._pause_s())
 
     def _pause_s(self) -> float:

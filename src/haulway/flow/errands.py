@@ -159,7 +159,8 @@ class Errands:
         self._board.update_legs(trip)
         self._board.wake()
 
-    def direct(self, carrier: CarrierState) -> None:
+    def direct(self, carrier: CarrierState) -> bool:
+        """False if nothing has changed."""
         moves = self._in_turn(carrier) if carrier.place else self._under_way(carrier)
         old = carrier.errands
         if (
@@ -167,13 +168,14 @@ class Errands:
             and moves == self._told.get(carrier)
             and all(_timely(errand, move[0].due_s) for errand, move in zip(old, moves, strict=True))
         ):
-            return
+            return False
         self._told[carrier] = moves
         errands = tuple(self._errand(stay, handling, stage) for stay, handling, stage, _ in moves)
         if old is None or len(old) != len(errands) or not all(map(_alike, old, errands)):
             carrier.errands = errands
             if carrier.port:
                 carrier.port.direct(errands)
+        return True
 
     def _flights_of(self, carrier: CarrierState) -> list[Trip]:
         return [

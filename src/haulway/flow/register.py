@@ -118,7 +118,7 @@ class Register:
     def work_s(self, task: Task) -> dict[str, int]:
         """What is left for the task to ask of each lift, and of each station where two fleets hand over."""
         fleets, work_s = self._site.fleets, {}
-        before = None
+        before = ""
         for leg in task.legs:
             if leg.finished_unix_s is not None:
                 continue

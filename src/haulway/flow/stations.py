@@ -113,7 +113,9 @@ class Stations:
             station.timer.cancel()
         loop = asyncio.get_running_loop()
         station.timer = (
-            None if self._again_s == inf else loop.call_at(self._again_s + 1e-3, self.review, station)
+            None
+            if self._again_s == inf
+            else loop.call_at(self._again_s + 1e-3, board.passes.between, self.review, station)
         )
         board.wake()
 

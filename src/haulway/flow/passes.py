@@ -1,0 +1,84 @@
+"""Runs flow's passes, one at a time, and never for so long at once that a stop would have to wait.
+
+A pass is a generator, and may pause wherever it yields. News that comes during a pause waits until the pass is
+over, so a pass sees one state of the plant from its start to its end.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from math import inf
+from typing import TypeVarTuple
+
+SLICE_S = 0.004
+Arguments = TypeVarTuple("Arguments")
+
+
+class Passes:
+    """With `replay`, nothing depends on the wall clock: each pass runs to its end."""
+
+    def __init__(self, make_pass: Callable[[], Iterator[None]], replay: bool) -> None:
+        self._make_pass = make_pass
+        self._replay = replay
+        self._loop = asyncio.get_running_loop()
+        self._timer: asyncio.Handle | None = None
+        self._wake_s = -inf  # no pass before `open`
+        self._paused: Iterator[None] | None = None
+        self._news: deque[Callable[[], object]] = deque()  # bounded by the length of one pass
+
+    def open(self) -> None:
+        self._wake_s = inf
+        self.wake()
+
+    def close(self) -> None:
+        self._wake_s, self._paused = -inf, None
+        self._news.clear()
+        if self._timer:
+            self._timer.cancel()
+
+    def wake(self, at_s: float = 0.0) -> None:
+        """Asks for a pass, now or by `at_s`. Each pass must ask again for the later ones that it needs."""
+        if at_s < self._wake_s:
+            if self._timer:
+                self._timer.cancel()
+            self._wake_s = at_s
+            # Just after the time, since a loop may run a timer a little early.
+            self._timer = (
+                self._loop.call_at(at_s + 1e-3, self._woken) if at_s else self._loop.call_soon(self._woken)
+            )
+
+    def between(self, hear: Callable[[*Arguments], object], *news: *Arguments) -> None:
+        """Calls now or, during a pass, once that is over."""
+        if self._paused or self._news:
+            self._news.append(lambda: hear(*news))
+        else:
+            hear(*news)
+
+    def finish(self) -> None:
+        """For a caller who must change something now."""
+        self._go_on(inf)
+
+    def _woken(self) -> None:
+        self._wake_s, self._timer = inf, None
+        if self._paused:
+            self._news.append(self.wake)
+        else:
+            self._run(self._make_pass(), SLICE_S)
+
+    def _go_on(self, slice_s: float) -> None:
+        if steps := self._paused:
+            self._paused = None
+            self._run(steps, slice_s)
+
+    def _run(self, steps: Iterator[None], slice_s: float) -> None:
+        until_s = time.perf_counter() + slice_s
+        try:
+            for _ in steps:
+                if not self._replay and time.perf_counter() >= until_s:
+                    self._paused = steps
+                    self._loop.call_soon(self._go_on, SLICE_S)
+                    break
+        finally:
+            while self._news and not self._paused:
+                self._news.popleft()()
