@@ -23,14 +23,16 @@ QUIET = ["--disable-quic", "--disable-background-networking", "--disable-compone
 
 
 def launch(playwright):
-    return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+    return playwright.chromium.launch(
+        executable_path=shutil.which("chromium"), args=["--disable-gpu", *QUIET]
+    )
 
 
 class Plant:
     """Runs in a thread of its own. People put down and take away the pallet of each task."""
 
-    def __init__(self, site, folder, speed):
-        self.site, self._folder, self._speed = site, folder, speed
+    def __init__(self, site, folder, speed, prepare=lambda simulated: None):
+        self.site, self._folder, self._speed, self._prepare = site, folder, speed, prepare
         self._up = Future()
 
     def __enter__(self):
@@ -88,6 +90,7 @@ class Plant:
                 set(),
                 self._serve_task,
             )
+            self._prepare(self.simulated)
             self.simulated.start()
             self.control.start()
             async with contextlib.AsyncExitStack() as self._listening:

@@ -76,7 +76,7 @@ def test_a_topic_is_built_once_for_all_consoles_and_less_often_if_it_is_dear(pla
         patch.setattr(live, "time", clock)
         patch.setattr(live.LiveFeed, "_vehicles", lambda feed: clock.report())
         counts = [
-            plant.on_loop(lambda cost_s=cost_s: builds_in_ten_seconds(cost_s)) for cost_s in (0, 0.014, 1)
+            plant.on_loop(lambda cost_s=cost_s: builds_in_ten_seconds(cost_s)) for cost_s in (0, 0.024, 1)
         ]
     assert counts == [40, 10, 5]
 
@@ -111,7 +111,7 @@ def test_every_text_has_its_chinese_with_the_same_blanks():
         return re.findall(r'^  "(.*)": "(.*)",$', text, re.MULTILINE)
 
     assert sorted(english for english, _ in entries("texts", "words")) == sorted(
-        set(re.findall(r'\b(?:t|text)\("(.*?)"[,)]', own))
+        set(re.findall(r'\b(?:t|text)\(\s*"(.*?)"[,)]', own))
     )
     for english, chinese in entries("texts", "words"):
         assert set(re.findall(r"{\w+}", english)) == set(re.findall(r"{\w+}", chinese))

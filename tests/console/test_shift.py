@@ -204,7 +204,7 @@ def test_the_map_shows_the_floor_plan_and_closes_a_lane(page, api, plant):
     page.wait_for_function(
         """() => [...document.querySelectorAll("canvas")].slice(0, 1).some((canvas) => {
           const [red, green] = canvas.getContext("2d").getImageData(canvas.width / 2, canvas.height / 2 + 9, 1, 1).data;
-          return red < 9 && green > 250;
+          return red < 150 && green > 250;
         })"""
     )
     lane = next(iter(plant.site.roadmap.edges))
@@ -242,7 +242,7 @@ def test_a_stop_that_did_not_reach_the_server_says_so_and_the_page_comes_back_by
 def test_a_latch_is_verified_before_it_can_be_cleared(page, consoles, api, plant):
     hoist = plant.control.gate.devices["hoist-1-1"]
     plant.on_loop(lambda: hoist.quarantine("C1", "did not answer in time"))
-    visit(page, "Safety")
+    page.locator(".banners").get_by_role("link", name="Recover").click()
     expect(button(page, "Verify")).to_be_disabled()  # for an operator
     admin = consoles.open("admin")
     visit(admin, "Safety")

@@ -23,7 +23,7 @@ from haulway.safety.reports import Stopped
 from haulway.safety.states import DeviceState
 from haulway.sim.clock import loop_speed
 
-LOOP_SHARE = 0.015  # for each topic
+LOOP_SHARE = 0.025  # for each topic
 LONGEST_PERIOD_S = 2.0  # past this a console would show old facts as live
 
 
@@ -36,7 +36,7 @@ class Frame(msgspec.Struct, gc=False):
     instance: str
     now_unix_s: float
     speed: float
-    again_in_s: float  # wall time until the first of these topics expires
+    again_in_s: float  # in wall time
     parts: dict[str, Part]  # only those that the caller lacks
 
 
@@ -71,7 +71,9 @@ class LiveFeed:
         if unknown := held_tags.keys() - self._topics.keys():
             raise RefusedError("UNKNOWN_TOPIC", f"there is no topic {min(unknown)[:40]!r}")
         parts = {name: self._current(self._topics[name]) for name in held_tags}
-        expires_s = min((self._topics[name].expires_s for name in held_tags), default=0.0)
+        # The quickest topic sets the pace, and the others ride along.
+        paces = [(topic.period_s, topic.expires_s) for topic in map(self._topics.__getitem__, held_tags)]
+        _, expires_s = min(paces, default=(0, 0.0))
         gate = self._backend.gate
         return Frame(
             gate.instance,
@@ -107,6 +109,7 @@ class LiveFeed:
                 "doing": view.doing,
                 "goal": view.goal,
                 "battery_percent": view.battery_percent and round(view.battery_percent),
+                "node": view.node,
                 "base": view.base,
                 "horizon": view.horizon,
             }

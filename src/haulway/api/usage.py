@@ -16,6 +16,7 @@ import msgspec
 
 from haulway.api.backend import Backend
 from haulway.flow.views import CarrierView
+from haulway.safety.states import SystemState
 
 SAMPLE_S = 3.0
 MINUTES_KEPT = 60
@@ -64,7 +65,8 @@ class UsageMeter:
     async def run(self) -> None:
         while True:
             await asyncio.sleep(SAMPLE_S)
-            self.sample()
+            if self._backend.gate.state is not SystemState.STARTING:
+                self.sample()
 
     def sample(self) -> None:
         maps = {vehicle.serial: vehicle.map for vehicle in self._backend.vehicles()}

@@ -47,11 +47,11 @@ export class Site {
     });
     if (spare.length || !layout.maps.length) layout.maps.push({ name: NO_MAP });
     // Where a row of stations share a beginning, the rest is label enough.
-    const stem = (station) => station.name.replace(/[^-_./ ]+$/, "");
-    const sharing = Map.groupBy(layout.stations, stem);
+    const stemsOf = ({ name }) => [...name.matchAll(/[-_./ ](?=[^-_./ ])/g)].map(({ index }) => name.slice(0, index + 1));
+    const sharing = Map.groupBy(layout.stations.flatMap(stemsOf), (stem) => stem);
     for (const station of layout.stations) {
       station.handover = station.carriers.length > 1;
-      station.short = station.name.slice(sharing.get(stem(station)).length > 2 ? stem(station).length : 0);
+      station.short = station.name.slice(stemsOf(station).findLast((stem) => sharing.get(stem).length > 2)?.length);
     }
   }
 

@@ -48,7 +48,7 @@ const KINDS = {
   cell: text("Work cell"),
   stop_input: text("Stop input"),
 };
-export const kindName = (kind) => (KINDS[kind] ? t(KINDS[kind]) : kind);
+export const kindName = (kind) => t(KINDS[kind.endsWith(" fleet") ? "fleet" : kind] ?? kind);
 export const kindIcon = (kind) => ({ agv: "vehicle", vehicle: "vehicle", lift: "lift", conveyor: "conveyor" })[kind] ?? "device";
 
 export const ROLES = { observer: text("Observer"), operator: text("Operator"), "safety-admin": text("Safety administrator") };

@@ -1,20 +1,25 @@
-// Shows a scene on two canvases: the back changes with the view or the plant, the front with every frame.
+// Shows a scene in three layers, and paints each only when it is old: the ground changes with the view, the
+// back with the stations, and the front with every frame.
 //
-// A scene has `frame(view)`, which gives the box to fit, `padding`, `paintBack(pen, view)`,
-// `paintFront(pen, view)`, `pick(x, y, view)`, and `follows`: the topics that its back shows.
+// A scene has `frame(view)`, which gives the box to fit, `padding`, `pick(x, y, view)`, `paintGround`,
+// `paintBack` and `paintFront`, and `follows`: the topics that its back shows.
 import { html, useEffect, useRef } from "../core/html.js";
 import { t } from "../core/language.js";
 import { hurry, topics } from "../core/live.js";
 import { inspect, route } from "../core/route.js";
 import { Icon } from "../ui/icon.js";
+import { COLOUR } from "./marks.js";
 import { steer, View } from "./view.js";
 
-const FRONT_TOPICS = ["vehicles", "carriers", "safety"];
+const [FRONT, BACK, GROUND] = [0, 1, 2];
+const FRONT_TOPICS = ["vehicles", "carriers", "safety", "tasks", "alarms"];
 const RETURN_MARGIN_PX = 24;
 
 class Stage {
   view = new View();
   fitted = true;
+  ground = document.createElement("canvas");
+  oldFrom = GROUND;
 
   constructor(back, front, scene) {
     Object.assign(this, { back, front, scene });
@@ -31,12 +36,12 @@ class Stage {
     });
     const resizes = new ResizeObserver(() => this.resize());
     resizes.observe(front);
-    scene.changed = () => this.repaint(true);
+    scene.changed = () => this.repaint(GROUND);
     this.endings = [
       () => resizes.disconnect(),
-      route.watch(scene.changed),
-      ...scene.follows.map((name) => topics[name].watch(scene.changed)),
-      ...FRONT_TOPICS.map((name) => topics[name].watch(() => this.repaint(false))),
+      route.watch(() => this.repaint(BACK)),
+      ...scene.follows.map((name) => topics[name].watch(() => this.repaint(BACK))),
+      ...FRONT_TOPICS.map((name) => topics[name].watch(() => this.repaint(FRONT))),
     ];
     document.fonts.ready.then(scene.changed);
     hurry();
@@ -52,11 +57,11 @@ class Stage {
     const { view, front, back } = this;
     view.pan((front.clientWidth - view.width) / 2, (front.clientHeight - view.height) / 2);
     [view.width, view.height] = [front.clientWidth, front.clientHeight];
-    for (const canvas of [back, front]) {
+    for (const canvas of [this.ground, back, front]) {
       [canvas.width, canvas.height] = [view.width * devicePixelRatio, view.height * devicePixelRatio].map(Math.round);
     }
     if (this.fitted) this.fit(this.box);
-    this.backIsOld = true;
+    this.oldFrom = GROUND;
     this.paint(); // at once, since a resized canvas is blank
   }
 
@@ -66,7 +71,7 @@ class Stage {
     view.fit(scene.frame(view), scene.padding);
     view.leastScale = view.scale / 2;
     if (box) view.fit(box, scene.padding);
-    this.repaint(true);
+    this.repaint(GROUND);
   }
 
   zoom(factor) {
@@ -76,7 +81,7 @@ class Stage {
 
   moved() {
     this.fitted = false;
-    this.repaint(true);
+    this.repaint(GROUND);
   }
 
   /** Brings what was just selected into sight, if it is not. */
@@ -87,8 +92,8 @@ class Stage {
     this.moved();
   }
 
-  repaint(backToo) {
-    this.backIsOld ||= backToo;
+  repaint(layer) {
+    this.oldFrom = Math.max(this.oldFrom, layer);
     this.request ??= requestAnimationFrame(() => {
       this.request = null;
       this.paint();
@@ -97,14 +102,25 @@ class Stage {
 
   paint() {
     if (!this.view.width || !this.view.height) return;
-    if (this.backIsOld) this.scene.paintBack(this.#cleared(this.back), this.view);
-    this.backIsOld = false;
+    const { width, height } = this.view;
+    if (this.oldFrom >= GROUND) {
+      const pen = this.#cleared(this.ground);
+      pen.fillStyle = COLOUR.paper;
+      pen.fillRect(0, 0, width, height);
+      this.scene.paintGround(pen, this.view);
+    }
+    if (this.oldFrom >= BACK) {
+      const pen = this.#cleared(this.back, { alpha: false });
+      pen.drawImage(this.ground, 0, 0, width, height);
+      this.scene.paintBack(pen, this.view);
+    }
+    this.oldFrom = FRONT;
     const moving = this.scene.paintFront(this.#cleared(this.front), this.view);
-    if (moving) this.repaint(false);
+    if (moving) this.repaint(FRONT);
   }
 
-  #cleared(canvas) {
-    const pen = canvas.getContext("2d");
+  #cleared(canvas, options) {
+    const pen = canvas.getContext("2d", options);
     pen.reset();
     pen.scale(canvas.width / this.view.width, canvas.height / this.view.height);
     return pen;

@@ -6,27 +6,24 @@ import { route } from "../core/route.js";
 import { boxOf } from "../core/site.js";
 import { toast } from "../ui/toasts.js";
 import { survey } from "./buildings.js";
-import { paintFittings, paintGround, paintScaleBar } from "./ground.js";
-import { callout, COLOUR, cross, fill, font, labeller, nearest, pallet, ring, selectedName, square, stroke, trace, troubleOf, warning } from "./marks.js";
+import { MOST_LABELS, paintFittings, paintLanes, paintScaleBar, paintStations, stationPx } from "./ground.js";
+import { callout, COLOUR, cross, nearest, pallet, ring, selectedName, stroke, tag, trace, troubleOf, unknown, warning } from "./marks.js";
 import { Motion } from "./motion.js";
 
-const STATION_M = 1.5;
 const PALLET_SHARE = 0.6; // of a station's side
 const LEAST_VEHICLE_PX = 6; // smaller than this, it is drawn larger than it is
 const NAMES_FROM_PX_PER_M = 16;
-const MOST_LABELS = 400;
 const MOST_HORIZONS = 60; // in a larger crowd they hide each other, and only the selected vehicle's is drawn
 const REACH_PX = 18;
 
 export class FloorScene {
-  follows = ["stations", "alarms", "lanes", "tasks"];
+  follows = ["stations", "alarms", "lanes"];
   padding = { left: 24, right: 60, top: 36, bottom: 44 };
-  motion = new Motion();
   changed = () => {}; // until it is shown
 
   constructor(site, floor) {
     survey(site);
-    Object.assign(this, { site, floor });
+    Object.assign(this, { site, floor, motion: new Motion(site) });
     if (!floor.plan) return;
     const image = Object.assign(new Image(), { src: url("floor-plan", { map: floor.name }) });
     image.onerror = () => toast(t("The floor plan of {name} could not be loaded.", { name: floor.name }), "warn");
@@ -40,12 +37,16 @@ export class FloorScene {
     return boxOf([...this.floor.nodes, ...this.floor.stations], 2.5);
   }
 
-  paintBack(pen, view) {
-    paintGround(pen, view, this);
+  paintGround(pen, view) {
+    paintLanes(pen, view, this);
     paintFittings(pen, view, this);
-    this.#paintClosures(pen, view);
-    this.#paintStations(pen, view);
+    paintStations(pen, view, this);
     paintScaleBar(pen, view);
+  }
+
+  paintBack(pen, view) {
+    this.#paintClosures(pen, view);
+    this.#paintStationStates(pen, view);
   }
 
   #paintClosures(pen, view) {
@@ -66,33 +67,19 @@ export class FloorScene {
     stroke(pen, COLOUR.ink, 6, [3, 5]);
   }
 
-  #paintStations(pen, view) {
-    const sidePx = Math.max(STATION_M * view.scale, 5);
-    const states = new Map(topics.stations.value?.map((state) => [state.name, state]));
+  #paintStationStates(pen, view) {
+    const sidePx = stationPx(view);
     const alarmed = new Set(topics.alarms.value?.map((alarm) => alarm.subject));
-    const shown = this.floor.stations
-      .map((station) => ({ station, state: states.get(station.name), x: view.x(station.x), y: view.y(station.y) }))
-      .filter(({ x, y }) => view.shows(x, y, sidePx + 40));
-    this.occupied = new Set(shown.filter(({ state }) => state?.occupied).map(({ station }) => station.name));
-    for (const { station, state, x, y } of shown) {
-      pen.beginPath();
-      square(pen, x, y, sidePx);
-      fill(pen, COLOUR.paper);
-      stroke(pen, station.landing ? COLOUR.ink : COLOUR.station, station.landing ? 1.6 : 1.2, state?.occupied === null ? [2, 2] : []);
-      if (state?.occupied) pallet(pen, x, y, sidePx * PALLET_SHARE);
-      if (state?.outage) cross(pen, x, y, sidePx / 2, COLOUR.muted);
-    }
-    if (shown.length <= MOST_LABELS) {
-      const label = labeller(pen, 11, COLOUR.muted);
-      for (const { station, x, y } of shown) {
-        // On the side that its lane does not come from.
-        const lane = this.site.approachTo(station);
-        const side = lane && lane.y < station.y ? -1 : 1;
-        label(view.scale > 28 ? station.name : station.short, x, y + side * (sidePx / 2 + 10));
-      }
-    }
-    for (const { station, x, y } of shown) {
-      if (alarmed.has(station.name)) warning(pen, x + sidePx / 2 + 3, y - sidePx / 2 + 4, COLOUR.warnMark);
+    this.occupied = new Set();
+    for (const { name, occupied, outage } of topics.stations.value ?? []) {
+      const station = this.site.stations.get(name);
+      if (station.map !== this.floor.name) continue;
+      const [x, y] = [view.x(station.x), view.y(station.y)];
+      if (occupied) this.occupied.add(name);
+      if (occupied) pallet(pen, x, y, sidePx * PALLET_SHARE);
+      if (occupied === null) unknown(pen, x, y, sidePx);
+      if (outage) cross(pen, x, y, sidePx / 2, COLOUR.muted);
+      if (alarmed.has(name)) warning(pen, x + sidePx / 2 + 3, y - sidePx / 2 + 4, COLOUR.warnMark);
     }
   }
 
@@ -107,6 +94,7 @@ export class FloorScene {
     if (here) ring(pen, view.x(spot.x), view.y(spot.y), ringPx);
     this.#paintVehicles(pen, view, shown, selected);
     this.#paintPalletsAbove(pen, view, shown);
+    this.#paintBelts(pen, view);
     if (here) callout(pen, view.x(spot.x), view.y(spot.y) - ringPx - 2, selected);
     return gliding;
   }
@@ -115,7 +103,19 @@ export class FloorScene {
   #paintPalletsAbove(pen, view, shown) {
     for (const { vehicle } of shown) {
       const station = vehicle.doing === "pick" && this.occupied?.has(vehicle.goal) && this.site.stations.get(vehicle.goal);
-      if (station) pallet(pen, view.x(station.x), view.y(station.y), Math.max(STATION_M * view.scale, 5) * PALLET_SHARE);
+      if (station) pallet(pen, view.x(station.x), view.y(station.y), stationPx(view) * PALLET_SHARE);
+    }
+  }
+
+  /** A belt does not say where on it its pallets are. */
+  #paintBelts(pen, view) {
+    for (const { name, kind, pallets } of topics.carriers.value ?? []) {
+      const [from, to] = kind === "conveyor" ? this.site.conveyors.get(name).stations.map((end) => this.site.stations.get(end)) : [];
+      if (from?.map !== this.floor.name || to.map !== from.map) continue;
+      pallets.forEach((_, at) => {
+        const share = (at + 1) / (pallets.length + 1);
+        pallet(pen, view.x(from.x + (to.x - from.x) * share), view.y(from.y + (to.y - from.y) * share), stationPx(view) * PALLET_SHARE);
+      });
     }
   }
 
@@ -131,18 +131,19 @@ export class FloorScene {
     const through = (points) => points.forEach(({ x, y }) => pen.lineTo(view.x(x), view.y(y)));
     const paint = (poses, colour, withHorizon) => {
       pen.beginPath();
-      for (const { vehicle, x, y } of withHorizon ? poses : []) {
-        const from = this.site.nodes.get(vehicle.base.at(-1)) ?? { x, y };
+      for (const { vehicle } of withHorizon ? poses : []) {
+        const from = this.site.nodes.get(vehicle.base.at(-1)) ?? vehicle;
         pen.moveTo(view.x(from.x), view.y(from.y));
         through((vehicle.horizonLine ??= this.site.lineThrough([...vehicle.base.slice(-1), ...vehicle.horizon])));
       }
       stroke(pen, colour, 1.5, [3, 4]);
       pen.beginPath();
-      for (const { vehicle, x, y } of poses) {
+      for (const { vehicle, x, y, way } of poses) {
         pen.moveTo(view.x(x), view.y(y));
+        through(way);
         through((vehicle.baseLine ??= this.site.lineThrough(vehicle.base)));
       }
-      stroke(pen, colour, Math.max(view.scale * 0.3, crowd ? 1 : 3));
+      stroke(pen, colour, withHorizon ? Math.max(view.scale * 0.3, 3) : 1); // a hairline is far cheaper to draw
     };
     pen.lineJoin = crowd ? "bevel" : "round";
     paint(shown, COLOUR.route, !crowd);
@@ -172,9 +173,8 @@ export class FloorScene {
     }
     pen.setTransform(screen);
     if (view.scale >= NAMES_FROM_PX_PER_M && shown.length <= MOST_LABELS) {
-      [pen.font, pen.textAlign, pen.textBaseline, pen.fillStyle] = [font(11, 600), "center", "middle", COLOUR.ink];
       for (const { vehicle, x, y } of shown) {
-        if (vehicle.name !== selected) pen.fillText(vehicle.name, view.x(x), view.y(y) + 0.75 * view.scale + 7);
+        if (vehicle.name !== selected) tag(pen, view.x(x), view.y(y) + 0.75 * view.scale + 10, vehicle.name);
       }
     }
     for (const mark of marked) warning(pen, ...mark);

@@ -1,12 +1,18 @@
-// What never moves on a floor: its plan or its plates, lanes, conveyors, doors and chargers.
+// What never moves on a floor: its plan or its plates, lanes, conveyors, doors, chargers and stations.
 import { t } from "../core/language.js";
 import { holds } from "./buildings.js";
-import { COLOUR, fill, font, stroke, trace } from "./marks.js";
+import { COLOUR, fill, font, labeller, square, stroke, trace } from "./marks.js";
 
+export const MOST_LABELS = 400;
+const LABELS_FROM_PX_PER_M = 4;
+const WHOLE_NAMES_FROM_PX_PER_M = 28;
+const STATION_M = 1.5;
 const LANE_BED_M = 3;
 const ARROWS_FROM_PX = 22; // of a lane's length
 
-export function paintGround(pen, view, { site, floor, image }) {
+export const stationPx = (view) => Math.max(STATION_M * view.scale, 5);
+
+export function paintLanes(pen, view, { site, floor, image }) {
   const inSight = floor.lanes.filter(({ start, end }) => {
     const marginPx = 20 + 2 * view.scale * Math.hypot(end.x - start.x, end.y - start.y);
     return view.shows(view.x(start.x), view.y(start.y), marginPx);
@@ -42,11 +48,12 @@ function paintPlates(pen, view, site, floor) {
   pen.lineCap = "square";
   stroke(pen, COLOUR.plateEdge, LANE_BED_M * view.scale + 2);
   stroke(pen, COLOUR.plate, LANE_BED_M * view.scale);
+  const roomPx = view.scale >= LABELS_FROM_PX_PER_M ? 12 : 0; // for the stations' labels
   [pen.font, pen.textBaseline] = [font(13, 600), "bottom"];
   for (const box of floor.plates) {
-    const [x, y] = [view.x(box.left), view.y(box.top) - 12];
+    const [x, y] = [view.x(box.left), view.y(box.top) - roomPx];
     pen.beginPath();
-    pen.roundRect(x, y, (box.right - box.left) * view.scale, (box.top - box.bottom) * view.scale + 24, 6);
+    pen.roundRect(x, y, (box.right - box.left) * view.scale, (box.top - box.bottom) * view.scale + 2 * roomPx, 6);
     fill(pen, COLOUR.plate);
     stroke(pen, COLOUR.plateEdge, 1);
     pen.fillStyle = COLOUR.muted;
@@ -92,6 +99,24 @@ export function paintFittings(pen, view, { site, floor }) {
     if (node.map === floor.name) trace(pen, bolt.map(([byX, byY]) => [x + byX * sizePx, y + byY * sizePx]));
   }
   fill(pen, COLOUR.muted);
+}
+
+export function paintStations(pen, view, { site, floor }) {
+  const sidePx = stationPx(view);
+  const shown = floor.stations.filter(({ x, y }) => view.shows(view.x(x), view.y(y), sidePx + 40));
+  for (const { x, y, landing } of shown) {
+    pen.beginPath();
+    square(pen, view.x(x), view.y(y), sidePx);
+    fill(pen, COLOUR.paper);
+    stroke(pen, landing ? COLOUR.ink : COLOUR.station, landing ? 1.6 : 1.2);
+  }
+  if (view.scale < LABELS_FROM_PX_PER_M || shown.length > MOST_LABELS) return;
+  const label = labeller(pen, 11, COLOUR.muted);
+  for (const station of shown) {
+    const side = site.approachTo(station)?.y < station.y ? -1 : 1; // away from its lane
+    const name = view.scale >= WHOLE_NAMES_FROM_PX_PER_M ? station.name : station.short;
+    label(name, view.x(station.x), view.y(station.y) + side * (sidePx / 2 + 10));
+  }
 }
 
 export function paintScaleBar(pen, view) {

@@ -42,6 +42,12 @@ export function cross(pen, x, y, reachPx, colour) {
   stroke(pen, colour, 2);
 }
 
+/** For a station whose sensor says nothing: it must not look empty. */
+export function unknown(pen, x, y, sidePx) {
+  [pen.font, pen.textAlign, pen.textBaseline, pen.fillStyle] = [font(Math.max(0.8 * sidePx, 10), 700), "center", "middle", COLOUR.muted];
+  pen.fillText("?", x, y + 1);
+}
+
 /** A triangle with an exclamation mark, standing on the point. */
 export function warning(pen, x, y, colour) {
   pen.beginPath();
@@ -60,6 +66,17 @@ export function ring(pen, x, y, radiusPx) {
   pen.arc(x, y, radiusPx, 0, 2 * Math.PI);
   fill(pen, `${COLOUR.pallet}22`);
   stroke(pen, COLOUR.pallet, 2);
+}
+
+/** A name on a light plate, which hides the label of a station beneath. */
+export function tag(pen, x, y, name) {
+  [pen.font, pen.textAlign, pen.textBaseline] = [font(11, 600), "center", "middle"];
+  const widthPx = pen.measureText(name).width + 8;
+  pen.beginPath();
+  pen.roundRect(x - widthPx / 2, y - 8, widthPx, 15, 4);
+  fill(pen, COLOUR.paper);
+  pen.fillStyle = COLOUR.ink;
+  pen.fillText(name, x, y);
 }
 
 /** A name on a dark plate, above the point. */

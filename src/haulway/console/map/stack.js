@@ -4,7 +4,7 @@ import { topics } from "../core/live.js";
 import { boxOf } from "../core/site.js";
 import { survey } from "./buildings.js";
 import { outdoors } from "./ground.js";
-import { callout, clamp, COLOUR, cross, fill, font, nearest, pallet, ring, selectedName, selectedTask, stroke, trace, troubleOf, warning } from "./marks.js";
+import { callout, clamp, COLOUR, cross, fill, font, nearest, pallet, ring, selectedName, selectedTask, stroke, trace, troubleOf, unknown, warning } from "./marks.js";
 import { Motion } from "./motion.js";
 
 const PLATE_SHARE = 0.6; // of the height between two floors
@@ -14,14 +14,14 @@ const CABIN_EASE_MS = 220;
 const REACH_PX = 16;
 
 export class StackScene {
-  follows = ["stations", "alarms", "tasks"];
+  follows = ["stations"];
   padding = { left: 48, right: 52, top: 44, bottom: 38 };
-  motion = new Motion();
   cabins = new Map();
 
   constructor(site) {
     survey(site);
     this.site = site;
+    this.motion = new Motion(site);
     this.level = new Map([...site.floors.keys()].map((name, at) => [name, at]));
     this.box = boxOf([...site.nodes.values(), ...site.stations.values()], 2);
     // The site's longer side runs across the screen.
@@ -56,7 +56,7 @@ export class StackScene {
 
   markPx = (view) => clamp(1.6 * view.scale, 7, 22);
 
-  paintBack(pen, view) {
+  paintGround(pen, view) {
     pen.lineJoin = "round";
     this.#paintShafts(pen, view);
     for (const floor of this.site.floors.values()) this.#paintFloor(pen, view, floor);
@@ -140,7 +140,6 @@ export class StackScene {
 
   #paintStations(pen, view) {
     const sidePx = this.markPx(view);
-    const states = new Map(topics.stations.value?.map((state) => [state.name, state]));
     const halfM = 0.8;
     for (const station of this.site.stations.values()) {
       const [x, y] = this.stationAt(view, station.name);
@@ -150,8 +149,16 @@ export class StackScene {
       else trace(pen, [[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]].map(corner));
       fill(pen, COLOUR.paper);
       stroke(pen, station.handover ? COLOUR.muted : COLOUR.station, 1);
-      if (states.get(station.name)?.occupied) pallet(pen, x, y - 0.45 * sidePx, sidePx * 0.9);
-      if (states.get(station.name)?.outage) cross(pen, x, y, sidePx / 2, COLOUR.muted);
+    }
+  }
+
+  paintBack(pen, view) {
+    const sidePx = this.markPx(view);
+    for (const { name, occupied, outage } of topics.stations.value ?? []) {
+      const [x, y] = this.stationAt(view, name);
+      if (occupied) pallet(pen, x, y - 0.45 * sidePx, sidePx * 0.9);
+      if (occupied === null) unknown(pen, x, y - 0.3 * sidePx, sidePx);
+      if (outage) cross(pen, x, y, sidePx / 2, COLOUR.muted);
     }
   }
 
@@ -178,7 +185,7 @@ export class StackScene {
       } else {
         for (let at = 0; at < pallets; at++) pallet(pen, x + (at - (pallets - 1) / 2) * (sidePx + 2), y - 3, sidePx);
       }
-      if (troubleOf(name)) warning(pen, x, y - sidePx - 4, colour);
+      if (troubleOf(name)) warning(pen, ...(kind === "lift" ? [x + sidePx / 2 + 14, y + 7] : [x, y - sidePx - 4]), colour);
     }
     for (const { subject } of topics.alarms.value ?? []) {
       const [x, y] = this.site.stations.has(subject) ? this.stationAt(view, subject) : [];

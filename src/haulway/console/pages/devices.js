@@ -29,7 +29,7 @@ function Vehicles({ has }) {
   const columns = [
     [t("Vehicle"), (one) => html`<${Name} name=${one.name} />`],
     [t("State"), (one) => html`<${Badge} look=${look(one)} />`],
-    [t("Doing"), (one) => doingName(one.doing), "steady"],
+    [t("Doing"), doingName, "steady"],
     [t("Pallet"), (one) => one.pallet, "steady minor"],
     [t("Heading for"), (one) => one.goal, "steady extra"],
     [t("Floor"), (one) => floorName(one.map)],

@@ -80,7 +80,7 @@ function History({ figures, periodS }) {
       <${Stat} label=${t("Delivered")} value=${number(figures.done)} />
       <${Stat} label=${t("Pallets an hour")} value=${figures.pallets_per_hour.toFixed(figures.pallets_per_hour < 10 ? 1 : 0)} />
       <${Stat} label=${t("Lead time, median")} value=${duration(figures.median_lead_time_s)} />
-      <${Stat} label=${t("Lead time, 95% within")} value=${duration(figures.p95_lead_time_s)} />
+      <${Stat} label=${t("Lead time, 95%")} value=${duration(figures.p95_lead_time_s)} />
       <${Stat} label=${t("Cancelled")} value=${number(figures.cancelled)} />
     </div>
     <div class="charts">

@@ -47,7 +47,7 @@ function Roster({ floor, selected }) {
         <li key=${name}>
           <a href=${href(withPanel("device", name))} class=${classes(name === selected && "selected", troubled[name] && "warn")}>
             <strong>${name}</strong>
-            <span>${troubled[name] ? t(deviceLook(troubled[name].state, troubled[name].reasons)[0]) : doingName(doing)}</span>
+            <span>${troubled[name] ? t(deviceLook(troubled[name].state, troubled[name].reasons)[0]) : doingName({ doing, pallet })}</span>
             <small>${[pallet, goal && `→ ${goal}`].filter(Boolean).join(" ") || NOTHING}</small>
           </a>
         </li>`)}

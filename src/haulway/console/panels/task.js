@@ -68,7 +68,7 @@ function Details({ task }) {
     ${task.waiting_chain.length > 0 && html`
       <${Section} title=${t("Waiting for")}>
         <ol class="chain">
-          ${task.waiting_chain.map((link, at) => html`<li>${at ? html`<${Name} name=${link.task} kind="task" />` : t("This task")} ${said(link.says)}</li>`)}
+          ${task.waiting_chain.map((link, at) => html`<li>${at ? html`<${Name} name=${link.task} kind="task" /> ${said(link.says)}` : t("This task {says}", { says: said(link.says) })}</li>`)}
         </ol>
       <//>`}
     <${Section} title=${t("Trip")}><${Timeline} task=${task} /><//>`;

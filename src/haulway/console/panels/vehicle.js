@@ -22,7 +22,7 @@ const DOING = {
 };
 const MODES = { automatic: text("Automatic"), manual: text("Manual"), service: text("Service") };
 
-export const doingName = (doing) => t(DOING[doing] ?? doing);
+export const doingName = ({ doing, pallet }) => t(DOING[doing === "idle" && pallet ? "wait" : doing] ?? doing);
 export const battery = (vehicle) => (vehicle.battery_percent == null ? null : percent(vehicle.battery_percent / 100));
 
 function placeOf({ map, x, y, theta }) {
@@ -45,7 +45,7 @@ export function Vehicle({ name, explained }) {
   return html`
     ${vehicle.waiting_for && !explained && html`<${Notice}>${said(vehicle.waiting_for)}<//>`}
     <${Facts} rows=${[
-      [t("Doing"), doingName(vehicle.doing)],
+      [t("Doing"), doingName(vehicle)],
       vehicle.errors.length > 0 && [t("It reports"), vehicle.errors.map((error) => html`<p>${error}</p>`)],
       [t("Heading for"), html`<${Name} name=${vehicle.goal} />`],
       [t("Pallet"), vehicle.pallet && html`<strong>${vehicle.pallet}</strong>`],

@@ -51,6 +51,13 @@ function Gate({ safety }) {
   return html`<${Banner} tone="warn" icon="pause" title=${t("A part of the site is stopped:")} detail=${list(safety.holds.map((one) => said(one.name)))}>${toSafety(t("Details"))}<//>`;
 }
 
+function Quarantine({ safety }) {
+  const names = Object.keys(safety.troubled).filter((name) => safety.troubled[name].state === "quarantined");
+  if (!names.length || safety.state !== "open") return null;
+  const detail = list(names.slice(0, 5)) + (names.length > 5 ? " …" : "");
+  return html`<${Banner} tone="bad" icon="lock" title=${t("In quarantine until a person has checked:")} detail=${detail}>${toSafety(t("Recover"))}<//>`;
+}
+
 export function Banners() {
   const [safety, since, press, who] = [useTopic("safety"), useCell(staleSince), useCell(pressed), useCell(session)];
   const stale = since !== null && who !== null;
@@ -61,7 +68,7 @@ export function Banners() {
     <div class="banners" role="alert">
       ${stale && html`<${Banner} tone="grave" icon="offline" title=${t("No live data.")} detail=${lost} />`}
       ${press && html`<${Press} press=${press} stale=${stale} />`}
-      ${who && safety && !stale && !press?.sending && html`<${Gate} safety=${safety} />`}
+      ${who && safety && !stale && !press?.sending && html`<${Gate} safety=${safety} /><${Quarantine} safety=${safety} />`}
       ${who && safety?.store_writable === false && html`
         <${Banner} tone="bad" icon="warning" title=${t("The database cannot be written.")} detail=${t("No new command leaves. Stops still work.")} />`}
     </div>`;

@@ -13,10 +13,11 @@ async function busyVehicle() {
   return (any(vehicles.filter((one) => one.driving && one.loaded)) ?? any(vehicles.filter((one) => one.driving)) ?? any(vehicles))?.serial;
 }
 
-/** The next stop of a pallet that is being carried, so that the wrong reading comes soon. */
+/** A hand-over that a pallet will reach soon. One in a hoist is nearest to its next. */
 async function nextStop() {
-  const legs = (await get("tasks", { status: "running" })).items.flatMap((task) => task.legs);
-  return any(legs.filter((leg) => leg.picked_unix_s && !leg.finished_unix_s))?.to ?? any(site.value.stationNames);
+  const legs = (await get("tasks", { status: "running" })).items.flatMap((task) => task.legs.slice(0, -1));
+  const running = legs.filter((leg) => leg.status === "running");
+  return (any(running.filter((leg) => leg.kind === "lift")) ?? any(running))?.to ?? any(site.value.stationNames);
 }
 
 // Each is [its button, the button that ends it, what the visitor is told, how its target is chosen].

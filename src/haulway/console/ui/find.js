@@ -43,7 +43,7 @@ export function Find() {
     if (code) find(code).catch((error) => toast(explain(error), "bad"));
   }
 
-  const label = t("Scan or find a pallet or task");
+  const label = t("Scan or find a pallet");
   return html`
     <form class="search find" role="search" onSubmit=${onSubmit}>
       <${Icon} name="scan" />

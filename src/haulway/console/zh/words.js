@@ -252,4 +252,11 @@ export const WORDS = {
   "A command is still running": "仍有指令在执行",
   "Stop again, or take it out of service.": "再次停止，或将其停用。",
   "The server did not answer. If this was a command, check whether it was carried out.": "服务器没有响应。如果刚才下达了指令，请核实是否已执行。",
+  "Vehicle stalled": "车辆停滞",
+  "Broker unreachable": "无法连接消息服务器",
+  "Vendor fleet offline": "第三方车队离线",
+  "Hoist service offline": "提升机服务离线",
+  "Transport overdue": "搬运超时",
+  "Robot needs attention": "机器人异常",
+  "Robots paused": "机器人已暂停",
 };
