@@ -79,7 +79,7 @@ def judged_run(installation, database, ordeal, outside_data):
     assert server.get("safety")["state"] == "open"
     assert plant.stop() == 0, plant.said()
     assert "violations=0" in plant.said()
-    assert not [log for log in installation.folder.glob("*.log") if "Traceback" in log.read_text()]
+    assert not [log for log in installation.folder.glob("*.log") if "most recent call" in log.read_text()]
     print(audit(outside_data, ordeal.site, installation.tasks, installation.trace))
 
 

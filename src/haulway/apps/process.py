@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import faulthandler
 import gc
 import logging
 import signal
@@ -12,6 +13,8 @@ from typing import Any
 import structlog
 
 from haulway.kernels import compile_in_background
+
+EXIT_LIMIT_S = 30
 
 
 def log_to_stderr(level: int = logging.INFO) -> None:
@@ -44,8 +47,11 @@ async def until_signalled(main: Coroutine[Any, Any, None]) -> None:
     task = asyncio.create_task(main)
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-    with contextlib.suppress(asyncio.CancelledError):
-        await task
+    try:
+        with contextlib.suppress(asyncio.CancelledError):
+            await task
+    finally:  # a library's task or thread that hangs now must not keep a replaced server from its restart
+        faulthandler.dump_traceback_later(EXIT_LIMIT_S, exit=True)
 
 
 def settle_in() -> None:

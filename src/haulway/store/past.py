@@ -31,7 +31,8 @@ class SqlPast:
         cursor = journal.last_event_id if after == "latest" else parse_cursor(after or "0")
         if cursor >= journal.last_event_id and wait_s > 0:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(journal.new_events.wait(), wait_s)
+                async with asyncio.timeout(wait_s):
+                    await journal.new_events.wait()
         last = journal.last_event_id
         if cursor >= last:
             return FeedPage([], str(cursor))

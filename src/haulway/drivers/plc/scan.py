@@ -91,6 +91,7 @@ class ScannedLink(Link):
         self._writes: deque[tuple[Readings, Allowed | None]] = deque()
         self._callbacks: list[Callable[[], object]] = []
         self._wake = asyncio.Event()
+        self._closed = False
         self._task: asyncio.Task[None] | None = None
         self._heard_s: float | None = None
 
@@ -98,7 +99,8 @@ class ScannedLink(Link):
         self._task = asyncio.create_task(self._run(), name=f"PLC {self.name}")
 
     def close(self) -> None:
-        self.online = False
+        self.online, self._closed = False, True
+        self._writes.clear()
         if self._task:
             self._task.cancel()
 
@@ -117,7 +119,7 @@ class ScannedLink(Link):
             asyncio.get_running_loop().call_soon(callback)
 
     async def _run(self) -> None:
-        while True:
+        while not self._closed:
             try:
                 async with self._reply_limit(5):  # an OPC UA session takes several round trips to set up
                     await self._wire.connect()
@@ -206,6 +208,8 @@ class ScannedLink(Link):
                     self._wanted.pop(signal.device, None)
         if due or self._wanted:
             readings += await self._wire.read([*due.values(), *self._wanted.values()])
+        if self._closed:  # `wait_for`, which the libraries use, swallows a cancel that meets a reply
+            raise asyncio.CancelledError
         self.scans += 1
         return self._store(readings)
 
