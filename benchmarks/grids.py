@@ -18,11 +18,14 @@ import time
 from pathlib import Path
 
 import msgspec
+import numpy as np
+from scipy.sparse.csgraph import dijkstra
 
 from haulway.journal import MemoryJournal
 from haulway.sim.clock import run_virtual
 from haulway.site.assemble import assemble
 from haulway.site.model import Site
+from haulway.site.reach import graph_of
 from haulway.site.roadmap import Dock, Edge, EdgeUse, Node, NodeUse, Roadmap
 from haulway.site.site_file import SiteFile
 from haulway.traffic.control import Traffic
@@ -76,8 +79,12 @@ async def run(site: Site, warm_up: int, steps: int, draw: random.Random) -> tupl
     """Goals per step, CPU seconds per step, and the share of steps that a shortest route needs."""
     loop, traffic = asyncio.get_running_loop(), Traffic(site, MemoryJournal(), replay=True)
     stations, at, goals, reached = list(site.stations), {}, {}, []
-    rows = {name: traffic.costs.to_goal(traffic.graph.parts["agv"], False, (name,)) for name in stations}
-    stances = {edge.end: stance for stance, edge in enumerate(traffic.graph.edges)}
+    graph = traffic.graph
+    for station in stations:
+        traffic.costs.to_goal(graph.parts["agv"], False, (station,))
+    ends = np.array([(graph.number[edge.start], graph.number[edge.end]) for edge in graph.edges])
+    lanes = graph_of(ends[:, 0], ends[:, 1], len(graph.nodes))
+    moves = dict(zip(stations, dijkstra(lanes, indices=[graph.number[name] for name in stations]), strict=True))
 
     def next_goal(before: str) -> Goal:
         while (node := draw.choice(stations)) == before:
@@ -115,7 +122,7 @@ async def run(site: Site, warm_up: int, steps: int, draw: random.Random) -> tupl
                 if route.released > route.passed and route.steps[0].goal:
                     mover.advance(route.passed + 1)
                 if step >= warm_up:
-                    reached.append(traffic.costs.tables[rows[at[serial]], stances[origin[serial]]] / STEP_S)
+                    reached.append(moves[at[serial]][graph.number[origin[serial]]])
                 origin[serial] = at[serial]
                 goals[serial] = [goals[serial][1], next_goal(goals[serial][1].nodes[0])]
                 mover.direct(goals[serial])

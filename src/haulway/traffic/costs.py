@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
 from haulway.site.moves import Floats
+from haulway.traffic import highways
 from haulway.traffic.arrays import NEVER
 from haulway.traffic.graph import Graph, Part
 from haulway.traffic.search import FAR_S
@@ -50,6 +51,9 @@ class Costs:
         for name, stances in gates.items():
             self._gated[list(stances)] = True
             lanes.toll_s[np.isin(lanes.target, list(stances)).repeat(2)] += delays_s[name]
+        for part in graph.parts.values():
+            shapes = slice(2 * part.arcs.start, 2 * part.arcs.stop)
+            lanes.toll_s[shapes] += highways.tolls_s(graph, part)[part.moves.after].repeat(2)
         self._open_toll_s = lanes.toll_s.copy()
         self._shut = np.zeros(len(graph.nodes) + 1, dtype=bool)
         self._places = {name: self._place_costs(part) for name, part in graph.parts.items()}

@@ -33,8 +33,8 @@ RETIME_S = 0.2
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 1.0, 32.0
 CLEARING_S = (4.0, 15.0)
 TANGLE_BUDGET, LARGEST_TANGLE_BUDGET = 10_000, 640_000
-EFFORT_PER_S = 10_000  # labels that improvement may expand, for each second that passes
-MAX_RIVALS = 3
+EFFORT_PER_S = 5000  # labels that improvement may expand, for each second that passes
+RIVALS = (0, 1, 3, 4, 5, 6, 6, 6)  # how many are planned anew behind a vehicle, drawn at random
 
 
 class Planner:
@@ -54,6 +54,7 @@ class Planner:
         self._retimed_s = self._funded_s = -math.inf
         self._effort = 0.0
         self._upsets = 0
+        self._short: dict[int, None] = {}  # who must get to a place, and has no plan that ends there
         self._unsolved: dict[int, int] = {}  # by vehicle, the problem on which the solver last failed
 
     def want(self, who: int, wish: Wish, now_s: float) -> None:
@@ -70,8 +71,7 @@ class Planner:
 
     def retry_s(self) -> float:
         """When to run again if nothing else happens."""
-        urgent = [who for who in np.flatnonzero(self._due_s < math.inf).tolist() if self._urgent(who)]
-        return float(self._due_s[urgent].min(initial=math.inf))
+        return min((self._due_s.item(who) for who in (*self.stuck, *self._short)), default=math.inf)
 
     def run(self) -> Iterator[None]:
         """The caller keeps `now_s` up to date."""
@@ -86,17 +86,13 @@ class Planner:
                 yield from self._attend(who, again=True)
             elif self._effort > 0:
                 spent = self.revision.spent
-                self._improve(who)
+                yield from self._improve(who)
                 self._effort -= self.revision.spent - spent
-                yield
             yield from self._serve_fresh()
-
-    def _urgent(self, who: int) -> bool:
-        wish = self.wishes[who]
-        return who in self.stuck or (wish.rank is Rank.DUE and not wish.works and not self._arrives(who))
 
     def _refresh(self, who: int) -> None:
         self._due_s[who], self._pause_s[who], self._failures[who] = math.inf, FIRST_PAUSE_S, 0
+        self._short.pop(who, None)
         if self.wishes[who].rank is Rank.FIXED:
             self.fresh.pop(who, None)
             self.stuck.pop(who, None)
@@ -120,7 +116,8 @@ class Planner:
 
     def _settle(self, planned: bool, least_gain_s: float = MIN_GAIN_S) -> bool:
         if planned and self.revision.gain_s() > least_gain_s:
-            self.revision.commit()
+            for who in self.revision.commit():
+                self._due_s[who] = min(self._due_s[who], self.now_s + self._pause_s[who])
             return True
         self.revision.roll_back()
         return False
@@ -254,21 +251,35 @@ class Planner:
         node = self.graph.lanes.node[int(self.plans.table[who, self.plans.last_row(who), AFTER]) >> 1]
         return bool(node < len(self.graph.nodes) and self.graph.nodes[node] in self.wishes[who].nodes)
 
-    def _improve(self, who: int) -> None:
+    def _improve(self, who: int) -> Iterator[None]:
         revision, wish = self._begin(), self.wishes[who]
         self._back_off(who)
+        self._short.pop(who, None)
         if revision.loss_s(who) <= MIN_LOSS_S:
+            if not self.plans.last_row(who):
+                self._due_s[who] = math.inf
             return
-        if self._settle(revision.plan(who)) and revision.loss_s(who) <= MIN_LOSS_S:
-            return
-        if wish.rank < Rank.WAITING and not wish.works:
-            return
-        if rivals := self._begin().rivals(who):
-            rivals = self._random.sample(rivals, min(len(rivals), self._random.randint(1, MAX_RIVALS)))
-            for rival in rivals:
-                revision.take_out(rival)
-            if self._settle(
-                revision.plan(who) and all(revision.plan(rival, forced=True) for rival in rivals)
-            ):
-                self._due_s[who] = self.now_s + FIRST_PAUSE_S
-                self._pause_s[who] = FIRST_PAUSE_S
+        rivals = revision.rivals(who) if wish.rank >= Rank.WAITING or wish.works else []
+        rivals = self._random.sample(rivals, min(len(rivals), self._random.choice(RIVALS)))
+        if self._settle(self._overtake(who, rivals)):
+            self._due_s[who], self._pause_s[who] = self.now_s + FIRST_PAUSE_S, FIRST_PAUSE_S
+        if wish.rank is Rank.DUE and not wish.works and not self._arrives(who):
+            self._short[who] = None
+            if self._pause_s[who] == LONGEST_PAUSE_S:  # a charger or a node may lie behind a tight spot, too
+                for _ in self._untangle(who):
+                    yield
+                    if self.wishes[who] is not wish:
+                        break
+        yield
+
+    def _overtake(self, who: int, rivals: list[int]) -> bool:
+        """Plans it ahead of its rivals. Gives up as soon as they have lost more than it has won."""
+        revision, gain_s = self.revision, 0.0
+        for rival in rivals:
+            revision.take_out(rival)
+        for each in (who, *rivals):
+            if not revision.plan(each, forced=each != who):
+                return False
+            if (gain_s := gain_s + revision.gain_s([each])) <= 0:
+                return False
+        return True

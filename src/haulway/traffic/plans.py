@@ -54,6 +54,7 @@ class Plans:
         )
         self.marks, self.table = self.queues.marks, self.queues.plans
         self.table[:, 0, SHAPE] = self.table[:, 0, AFTER] = 2 * graph.nowhere
+        self.versions = [0] * count
         self.changed: dict[int, None] = {}  # vehicles with a new plan, until someone has looked at them
 
     def base_row(self, who: int) -> int:
@@ -72,6 +73,7 @@ class Plans:
 
     def write(self, who: int, keep: int, rows: Floats = NO_ROWS, rest_until_s: float = NEVER) -> list[int]:
         """Returns those whose rest clashes with this plan, or whose plans clash with its rest."""
+        self.versions[who] += 1
         while (named := self._call(passage.REWRITE, who, keep, rows, rest_until_s)) == passage.FULL:
             visits = self.queues.visits
             self.queues = self.queues._replace(visits=np.concatenate([visits, np.zeros_like(visits)], axis=1))

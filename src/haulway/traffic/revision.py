@@ -1,5 +1,7 @@
 """The one way in which plans change: take some out, search again, and keep all of it or none."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from haulway.site.moves import Floats
@@ -20,7 +22,7 @@ REST_WEIGHTS = {Rank.IDLE: 0.05, Rank.TOPPING_UP: 0.1, Rank.WAITING: 0.3, Rank.D
 FORECAST_WEIGHT = 0.3  # of a rest that follows work
 AGEING_S = 300  # a goal that has waited so long counts double
 GREED = 1.02
-ONCOMING_S = 0.0
+CROWDING = 0.075
 
 
 class Revision:
@@ -77,7 +79,6 @@ class Revision:
             cost += (
                 weight * (plan.item(rows[at], ENDS) - now_s) if at < len(rows) else UNPLANNED_S / (1 + 9 * at)
             )
-            weight /= 2
         shape = int(plan.item(last, AFTER))
         resting = self._rest_rows(who, bool(shape & 1), len(rows))[1]
         rest_s = self.costs.tables.item(resting, self.graph.lanes.like.item(shape >> 1))
@@ -148,12 +149,14 @@ class Revision:
             self._query.shunned[self.graph.spots_of(shape)] = self._mark
         return bool(pushed) and self._push(pushed, self._mark)
 
-    def gain_s(self) -> float:
-        return sum(cost - self.cost(who) for who, (_, cost) in self._before.items())
+    def gain_s(self, vehicles: Iterable[int] = ()) -> float:
+        return sum(self._before[who][1] - self.cost(who) for who in vehicles or self._before)
 
-    def commit(self) -> None:
-        self.plans.changed |= dict.fromkeys(self._before)
+    def commit(self) -> list[int]:
+        changed = list(self._before)
+        self.plans.changed |= dict.fromkeys(changed)
         self._before.clear()
+        return changed
 
     def roll_back(self) -> None:
         for who, (rows, _) in self._before.items():
@@ -182,7 +185,7 @@ class Revision:
             self.now_s,
             self._clearing_s,
             self._greed,
-            ONCOMING_S,
+            CROWDING,
             resting,
             self._left,
             POLISH,

@@ -45,16 +45,17 @@ NO_WAY, GAVE_UP = -1, -2
 RIVALS = -1  # in place of a number of goals, asks who is in the way
 MAX_PHASES = 4
 PHASE_S = 1e7
+CROWDED_S = 2.0  # meeting another costs no more on a long edge than on one that takes this time
 FAR_S = 1e6  # a time in a table from here on means that there is no way
 # Columns of `phases`: the row of `tables` with the cost to go; the load on the way; the goal's number and
 # its time of work; and the rank below which others may be pushed.
 TABLE, LOADED, NUMBER, DWELL, PUSHES = range(5)
 # Columns of `yielding`.
 RANK, PRICE = range(2)
-# Entries of `terms`: the time; how long a pushed vehicle is given; the weight of the cost to go; the cost of
-# each vehicle that will come the other way; the row of `tables` with the cost of resting; the most labels to
+# Entries of `terms`: the time; how long a pushed vehicle is given; the weight of the cost to go; the share of
+# a step that each other user of its node adds; the row of `tables` with the cost of resting; the most labels to
 # expand, and the most once a plan is found; the mark in `shunned`; and, as results, the labels expanded.
-NOW, CLEARING, GREED, ONCOMING, RESTING, BUDGET, POLISH, SHUN, SPENT = range(9)
+NOW, CLEARING, GREED, CROWDING, RESTING, BUDGET, POLISH, SHUN, SPENT = range(9)
 # Columns of a label. One with a RETRY arc stands for trying that arc again from its PARENT, at its TIME.
 TIME, COST, CLOSES, LEFT = range(4)
 STANCE, PHASE, PARENT, ARC, NEXT, STATE = range(6)
@@ -196,7 +197,10 @@ def _try(lanes: Lanes, queues: Queues, query: Query, who: int, label: int, arc: 
         load = int(query.phases[onward, LOADED])
         shape |= load
     else:
-        toll_s = lanes.toll_s[shape] + query.terms[ONCOMING] * queues.planned[lanes.lane[arc] ^ 1]
+        # Whoever else will visit the node counts, unless it comes the same way; an oncoming one counts twice.
+        lane = lanes.lane[arc]
+        crowd = queues.count[lanes.node[stance]] - queues.planned[lane] + queues.planned[lane ^ 1]
+        toll_s = lanes.toll_s[shape] + query.terms[CROWDING] * min(takes_s, CROWDED_S) * max(crowd, 0)
     to_go = _to_go(lanes, query, stance, onward)
     if toll_s >= NEVER or to_go >= FAR_S:
         return
@@ -308,7 +312,7 @@ def _search(lanes: Lanes, queues: Queues, query: Query, who: int, keep: int, goa
     while query.sizes[1] and spent < budget:
         if best >= 0 and query.keys[0] + goals * PHASE_S >= best_cost - EPSILON_S:
             break
-        label = _pop(query)
+        key, label = query.keys[0], _pop(query)
         link, time_s = query.links[label], query.times[label, TIME]
         stance, phase = link[STANCE], link[PHASE]
         if link[STATE] == BEATEN:
@@ -329,6 +333,14 @@ def _search(lanes: Lanes, queues: Queues, query: Query, who: int, keep: int, goa
                     budget = min(budget, spent + int(query.terms[POLISH]))
                     best, best_cost = label, query.times[label, COST] + resting
         for arc in range(first, end + works):
+            if arc < end and link[STATE] == DONE:
+                # An arc that leads away is looked at only if all better ones come to nothing.
+                least = query.times[label, COST] + lanes.takes_s[arc]
+                least += query.terms[GREED] * _to_go(lanes, query, lanes.target[arc], phase)
+                if least - phase * PHASE_S > key + lanes.takes_s[arc]:
+                    if least < FAR_S:
+                        query.times[_push(query, least, stance, phase, label, arc, RETRY), TIME] = time_s
+                    continue
             _try(lanes, queues, query, who, label, arc if arc < end else stance, time_s)
     query.terms[SPENT] = spent
     if best < 0:
