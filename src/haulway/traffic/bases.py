@@ -16,7 +16,7 @@ from haulway.traffic.ports import Pose
 KIND = "traffic.base"
 
 
-class Stored(msgspec.Struct, array_like=True):
+class Stored(msgspec.Struct, array_like=True, gc=False):
     edge: str | None  # the one that led to the stance; None for a pose that is no stance
     heading: float
     loaded: bool
@@ -36,9 +36,8 @@ def store(graph: Graph, part: Part, rows: list[list[float]], keys: dict[int, str
         stance, loaded = divmod(int(row[AFTER]), 2)
         key = keys.get(int(row[GOAL])) if steps else None
         if stance < graph.first_spare:
-            steps.append(
-                Stored(graph.edges[stance].id, part.heading.item(stance - part.first), bool(loaded), key)
-            )
+            heading = part.heading.item(stance - part.first)
+            steps.append(Stored(graph.edges[stance].id, heading, loaded == 1, key))
         elif stance != graph.nowhere:
             steps.append(Stored(None, 0.0, bool(loaded), key))
     return steps

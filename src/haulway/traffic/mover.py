@@ -48,6 +48,8 @@ class Mover:
         self._pose: Pose | None = None  # where it was placed
         self._by_hand = self._tops_up = False
         self._gate = ""
+        self._steps: list[Step] = []  # of that version of its plan
+        self._steps_version = -1
         self._grace: asyncio.TimerHandle | None = None
         self._soon: asyncio.TimerHandle | None = None
 
@@ -162,17 +164,12 @@ class Mover:
 
     def route(self) -> Route:
         passed, released, last, _ = self._marks.tolist()
-        steps, node = [], self._node(0)
-        for shape, goal in self._plan[1 : last - passed + 1, AFTER : GOAL + 1 : GOAL - AFTER].tolist():
-            if not goal:
-                steps.append(self._graph.step_to(int(shape) >> 1))
-            elif passed + len(steps) + 1 == self._skip:
-                released -= 1
-                break
-            else:
-                steps.append(
-                    Step((steps[-1].node if steps else node) or "", None, None, self._keys[int(goal)])
-                )
+        node = self._node(0)
+        if self._steps_version != (version := self._plans.versions[self._who]):
+            self._steps_version, self._steps = version, self._list_steps(node, last - passed)
+        steps = self._steps[len(self._steps) - (last - passed) :]
+        if self._skip is not None:
+            return Route(node, passed, self._skip - 1, steps[: self._skip - 1 - passed])
         return Route(node, passed, released, steps)
 
     def bound_for(self) -> tuple[str, float] | None:
@@ -278,6 +275,15 @@ class Mover:
         node = self._graph.lanes.node.item(int(self._plan.item(row, AFTER)) >> 1)
         return self._graph.nodes[node] if node < len(self._graph.nodes) else None
 
+    def _list_steps(self, node: str | None, count: int) -> list[Step]:
+        steps: list[Step] = []
+        for shape, goal in self._plan[1 : count + 1, [AFTER, GOAL]].astype(int).tolist():
+            steps.append(
+                Step(node or "", None, None, self._keys[goal]) if goal else self._graph.step_to(shape >> 1)
+            )
+            node = steps[-1].node
+        return steps
+
     def _charges(self) -> bool:
         wish = self._planner.wishes[self._who]
         return wish.rest is Rest.CHARGE or (not self._goals and self.sent_to in self._chargers)
@@ -356,7 +362,8 @@ class Mover:
                     self._soon = self._loop.call_at(goal.due_s - SOON_S, self._wish)
                 return Wish(tuple(works), Rest.NEXT if soon else Rest.NEAR, goal.nodes, Rank.WAITING)
         if works:
-            return Wish(tuple(works))
+            # After a run of goals more will follow, so the way to a parking place would be reserved in vain.
+            return Wish(tuple(works), Rest.NEXT if len(works) > 1 else Rest.PARK)
         if self.wants_rest and self.sent_to not in self._chargers:
             return Wish((), Rest.CHARGE, self._chargers, Rank.DUE)
         if self.sent_to:

@@ -21,7 +21,7 @@ from haulway.traffic.costs import Costs
 from haulway.traffic.graph import Graph
 from haulway.traffic.plans import Plans, row_of
 from haulway.traffic.revision import Revision
-from haulway.traffic.search import FAR_S
+from haulway.traffic.search import FAR_S, search
 from haulway.traffic.untangle import Tangle
 from haulway.traffic.wishes import Rank, Wish
 
@@ -84,7 +84,7 @@ class Planner:
                 continue
             if who in self.stuck:
                 yield from self._attend(who, again=True)
-            elif self._effort > 0:
+            elif self._effort > 0 and search.compiled:
                 spent = self.revision.spent
                 yield from self._improve(who)
                 self._effort -= self.revision.spent - spent

@@ -52,6 +52,9 @@ class Revision:
         )
         self._mark = 0
         self._clearing_s = self._greed = 0.0
+        if self.parts:  # a server starts to load the kernels now, and not at the first report
+            plans.retime(0.0)
+            search.search(graph.lanes, plans.queues, self._query, 0, 0, 0)
 
     def set_wish(self, who: int, wish: Wish, now_s: float) -> None:
         if wish.works[:1] != self.wishes[who].works[:1]:
@@ -124,7 +127,7 @@ class Revision:
         self.now_s, self._clearing_s, self._greed, self.gave_up = now_s, clearing_s, GREED + haste, False
         self._left, self._searches = BUDGET, MAX_SEARCHES
         if not search.search.compiled:
-            self._left, self._greed = BUDGET // 20, self._greed + 0.5
+            self._left, self._greed = BUDGET // 40, self._greed + 0.5
 
     def take_out(self, who: int) -> None:
         """Until it is planned again, it keeps the end of its base only for as long as one step takes."""
