@@ -9,7 +9,7 @@ from haulway.api.operations import vehicles
 from haulway.errors import RefusedError
 from haulway.safety import Reason, Recovery, RecoveryResult, SystemState
 from haulway.vehicle.ports import HardwareError
-from tests.fleet.rig import HEAD_ON, has_action, on_yard
+from tests.fleet.rig import HEAD_ON, SPOTS, has_action, on_yard
 
 VERSIONS = pytest.mark.parametrize("version", ["2.1.0", "3.0.0"])
 GONE = vehicles.Gone("towed to the workshop")
@@ -357,8 +357,42 @@ async def test_every_mishap_at_once_moves_each_pallet_once(yard, seed, version):
         yard.agv(serial).release_estop()
         yard.agv(serial).press_start()
 
+    async def clear_stations():
+        """A drop that a reboot has wiped out can be settled only while its pallet is still there."""
+        while True:
+            for station in "TU":
+                pallet = yard.plant.plant.pallet_on(station)
+                yard.plant.people.neglect(station, not pallet or bool(yard.dispatcher.task_of_pallet(pallet)))
+            await asyncio.sleep(2)
+
+    clearing = asyncio.create_task(clear_stations())
     await yard.ready()
     for _ in range(20):
         await asyncio.sleep(dice.uniform(0, 15))
         await dice.choice([stop, crash, cut, reboot, take_over, emergency])(dice.choice(["v1", "v2", "v3"]))
     await yard.finish(3000)
+    clearing.cancel()
+
+
+@pytest.mark.parametrize("says_how_far", [True, False])
+@on_yard("s")
+async def test_a_vehicle_without_a_position_is_not_taken_for_being_on_its_last_node(yard, says_how_far):
+    def blind(state):
+        x = state.pop("agvPosition")["x"]
+        state.pop("distanceSinceLastNode", None)
+        if says_how_far and state["lastNodeId"] in ("a", "b"):
+            state["distanceSinceLastNode"] = abs(x - SPOTS[state["lastNodeId"]][0])
+
+    yard.tap.edit("state", blind)
+    yard.order("ST")
+    await yard.loaded_between(10.5, 11.5)
+    assert (await yard.gate.stop_all()).proved
+    await yard.gate.resume("operator")
+    if not says_how_far:
+        yard.crash()
+        yard.restart()
+        await yard.stays()
+        assert yard.alarms() == [("vehicle_lost", "v1")] and yard.view().base[0] == "c"
+        await yard.call(vehicles.set_position, "v1", vehicles.SetPosition("b"))
+    await yard.finish()
+    assert not any(state["errors"] for state in yard.tap.sent("state"))

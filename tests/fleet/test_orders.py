@@ -1,6 +1,7 @@
 """What goes onto the wire when nothing fails."""
 
 import asyncio
+import dataclasses
 import itertools
 import json
 import math
@@ -12,10 +13,10 @@ from haulway.errors import InputError
 from haulway.sim.clock import run_virtual
 from haulway.site.assemble import assemble
 from haulway.site.curves import Nurbs
-from haulway.site.roadmap import Action, EdgeUse, Roadmap
+from haulway.site.roadmap import Action, EdgeUse, Frame, Roadmap
 from haulway.site.site_file import SiteFile
 from tests.fleet.rig import HEAD_ON, SPOTS, Yard, on_yard, yard
-from tests.site.sketch import FLEET
+from tests.site.sketch import FLEET, site_on
 
 VERSIONS = pytest.mark.parametrize("version", ["2.0.0", "2.1.0", "3.0.0"])
 
@@ -195,3 +196,32 @@ def test_a_fleet_that_cannot_work_is_refused_with_the_cause(fleet, said):
 
     with pytest.raises(InputError, match=said):
         run_virtual(main())
+
+
+def test_a_maker_s_vehicles_are_steered_in_their_own_frame():
+    frame = Frame("hall", "L1", 100, -40, math.pi / 2)
+    site = site_on(dataclasses.replace(yard().roadmap, frames={"agv": (frame,)}), "p")
+
+    async def main():
+        with Yard(site) as made:
+            made.order("ST")
+            await made.handling("S")
+            assert (made.view().map, made.view().x, made.view().y) == (
+                "L1",
+                pytest.approx(0, abs=1e-6),
+                pytest.approx(0, abs=1e-6),
+            )
+            await made.finish()
+            return [
+                node["nodePosition"]
+                for order in made.tap.sent("order")
+                for node in order["nodes"]
+                if node["nodeId"] == "s"
+            ]
+
+    position = run_virtual(main())[0]
+    assert (position["mapId"], position["x"], position["y"]) == (
+        "hall",
+        pytest.approx(40),
+        pytest.approx(100),
+    )

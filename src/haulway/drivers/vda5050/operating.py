@@ -106,6 +106,7 @@ class Operating:
             own = wording.own_pose(place._replace(theta=known.theta if theta is None and known else theta))
             values = {"x": own.x, "y": own.y, "theta": own.theta, "mapId": own.map, "lastNodeId": last_node}
             await self._instant(vehicle, Intent.CONFIGURE, principal, "initPosition", lambda _: False, values)
+            vehicle.record.edge = None
         finally:
             vehicle.locating = False
             vehicle.locate_again()

@@ -14,6 +14,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     silent_after_s: Annotated[float, Meta(ge=0.5, le=120)] = 5.0  # it is asked for a state well before
     stop_timeout_s: Annotated[float, Meta(ge=1, le=600)] = 20.0  # from cancelOrder to proof of standstill
     position_tolerance_m: Annotated[float, Meta(ge=0.01, le=10)] = 0.5  # off its node by more, it has moved
+    stops_on_nodes: bool = False  # also after a cancel; matters only for vehicles that report no position
     horizon_nodes: Annotated[int, Meta(ge=0, le=100)] = 2
 
 

@@ -56,6 +56,7 @@ class Record(msgspec.Struct):
     withdrawing: str = ""  # the cause
     attempts: list[Attempt] = []  # the last few, oldest first
     anchor: Pose | None = None  # where it stood or passed last; None while traffic has no route for it
+    edge: str | None = None  # the one that it may have stopped on, if it has passed no node since
     loaded: bool = False  # by its last pick or drop, for a vehicle that does not say
     gone: bool = False  # a person has confirmed it, and it has not been seen since
 

@@ -66,7 +66,7 @@ class Vehicle:
         self.mover = mover
         self.channel = Channel(codec, around.link, around.wall_s, record.last_id)
         self.steering = Steering(self.channel, record, options, around.journal, around.gate, self)
-        self.whereabouts = Whereabouts(self.steering, mover, wording, options.position_tolerance_m)
+        self.whereabouts = Whereabouts(self.steering, mover, wording, options)
         self.errands: list[Errand] | None = None  # until flow has spoken
         self.why = "has not reported yet"  # it cannot work
         self.failures = 0  # orders in a row that it would not follow

@@ -9,6 +9,7 @@ Rules:
 
 import math
 
+from haulway.drivers.vda5050.options import Options
 from haulway.drivers.vda5050.orders import RunningOrder
 from haulway.drivers.vda5050.states import STEERED_MODES, has_order, moves, works
 from haulway.drivers.vda5050.steering import Steering
@@ -24,19 +25,19 @@ PASSED_EARLY_M = 2.0  # a vehicle may count a node as passed this far before it
 
 
 class Whereabouts:
-    def __init__(self, steering: Steering, mover: Mover, wording: Wording, tolerance_m: float) -> None:
+    def __init__(self, steering: Steering, mover: Mover, wording: Wording, options: Options) -> None:
         self.trouble = ""  # why it cannot be given a route from where it stands
         self._steering = steering
         self._record = steering.record
         self._mover = mover
         self._wording = wording
-        self._tolerance_m = tolerance_m
+        self._tolerance_m = options.position_tolerance_m
+        self._stops_on_nodes = options.stops_on_nodes
         self._stopping_m = wording.fleet.speed_m_s**2 / (2 * wording.fleet.acceleration_m_s2)
         self._told: Pose | None = None  # the last pose that traffic heard of while it had no route
         self._tried: Pose | None = None
         self._taken_at: Pose | None = None  # where a person took over a vehicle that keeps its order
         self._braking_m = 0.0  # that it may still roll from there
-        self._edge: str | None = None  # the one that it was on when its order was withdrawn
         if not mover.placed:
             self._record.anchor = None
 
@@ -47,23 +48,27 @@ class Whereabouts:
         node = self._wording.site_node(state.last_node_id) if state.last_node_id else None
         if node is None:
             return None
-        roads, gone_m = self._wording.site.roadmap, state.distance_since_last_node or 0.0
-        if self._edge and gone_m > STILL_M and (edge := roads.edges[self._edge]).start == node.id:
-            path = roads.path(edge, self._wording.fleet.name)
-            x, y, _ = path.at(gone_m)
-            return Pose(node.map, x, y, None)
-        return Pose(node.map, node.x, node.y, None)
+        roads, gone_m = self._wording.site.roadmap, state.distance_since_last_node
+        edge = roads.edges.get(self._record.edge or "")
+        if edge is None or edge.start != node.id or (gone_m is None and self._stops_on_nodes):
+            return Pose(node.map, node.x, node.y, None)
+        if gone_m is None:
+            return None
+        x, y, _ = roads.path(edge, self._wording.fleet.name).at(gone_m)
+        return Pose(node.map, x, y, None)
 
     def passed(self, order: RunningOrder) -> None:
         if self._record.anchor:
             node = self._wording.site.roadmap.nodes[order.route[0]]
             self._record.anchor = Pose(node.map, node.x, node.y, None)
+            self._record.edge = None
             self._mover.advance(order.step)
 
     def came_to_rest(self) -> None:
         if self._record.anchor:
-            steps = self._mover.route().steps
-            self._edge = steps[0].edge if steps else None
+            route = self._mover.route()
+            if route.released > route.passed and route.steps[0].edge:
+                self._record.edge = route.steps[0].edge
         self.forget()
 
     def forget(self) -> None:
@@ -80,6 +85,8 @@ class Whereabouts:
                 self._steering.withdraw("stands off its route")
             return
         if (pose := self.pose(state)) is None:
+            if record.anchor is None and state.position is None:
+                self.trouble, self._tried = "does not say where on its lane it stands", None
             return
         if record.anchor:
             if self._holds_its_place(state, pose, steered):
