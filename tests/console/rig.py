@@ -80,7 +80,11 @@ class Plant:
             await store.lead()
             audit, broker = AuditFile(self._folder / "audit.jsonl"), MemoryBroker()
             self.simulated = SimulatedPlant(site, broker.link, wall_s=wall_s, collision_step_s=None)
-            links = Links(mqtt=broker.link("haulway-server"), simulated_plc=self.simulated.plc.memory)
+            links = Links(
+                mqtt=broker.link("haulway-server"),
+                simulated_plc=self.simulated.plc.memory,
+                builder_for=self.simulated.vendors.builder_for,
+            )
             self.control = Control(site, store.journal, store.book, links, wall_s=wall_s, audit=audit)
             self.backend = DemoBackend.around(
                 self.control.backend(store.past, audit), DemoFaults(self.simulated)

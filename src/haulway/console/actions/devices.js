@@ -18,12 +18,22 @@ export const send = (name, map) => ({
   confirm: t("Send"),
   icon: "pin",
   text: t("It drives there under traffic control, and stays while it has no work."),
-  fields: [node(map, { optional: true, hint: t("Click a lane on the map to see its nodes. Left empty, it is free to park again.") })],
+  fields: [
+    node(map, {
+      optional: true,
+      hint: t("Click a lane on the map to see its nodes. Left empty, it is free to park again."),
+    }),
+  ],
   run: tell("vehicles", name, "send"),
   done: sent(name),
 });
 
-export const charge = (name) => ({ label: t("Send to charge"), icon: "bolt", run: tell("vehicles", name, "charge"), done: sent(name) });
+export const charge = (name) => ({
+  label: t("Send to charge"),
+  icon: "bolt",
+  run: tell("vehicles", name, "charge"),
+  done: sent(name),
+});
 
 export const pause = (name) => ({
   label: t("Pause"),
@@ -33,14 +43,31 @@ export const pause = (name) => ({
   done: t("{name} is paused.", { name }),
 });
 
-export const unpause = (name) => ({ label: t("Go on"), icon: "play", run: tell("vehicles", name, "resume"), done: t("{name} goes on.", { name }) });
+export const unpause = (name) => ({
+  label: t("Go on"),
+  icon: "play",
+  run: tell("vehicles", name, "resume"),
+  done: t("{name} goes on.", { name }),
+});
 
 export const setPosition = (name) => ({
   label: t("Set position"),
   title: t("Where does {name} stand?", { name }),
   icon: "station",
   text: t("This moves nothing, and cancels its order. A wrong position can lead to a collision."),
-  fields: [node(null, { half: true }), { name: "theta_deg", label: t("Heading in degrees"), type: "number", min: -360, max: 360, step: "any", optional: true, half: true }],
+  fields: [
+    node(null, { half: true }),
+    {
+      name: "theta_deg",
+      label: t("Heading in degrees"),
+      type: "number",
+      min: -360,
+      max: 360,
+      step: "any",
+      optional: true,
+      half: true,
+    },
+  ],
   run: tell("vehicles", name, "position"),
   done: sent(name),
 });
@@ -61,7 +88,16 @@ export const callLift = (name) => ({
   title: t("Call {name} to a floor", { name }),
   confirm: t("Call"),
   icon: "lift",
-  fields: [{ name: "station", label: t("Landing"), options: site.value.lifts.get(name).stations.toReversed().map((one) => [one]) }],
+  fields: [
+    {
+      name: "station",
+      label: t("Landing"),
+      options: site.value.lifts
+        .get(name)
+        .stations.toReversed()
+        .map((one) => [one]),
+    },
+  ],
   run: tell("lifts", name, "call"),
   done: sent(name),
 });
@@ -83,7 +119,8 @@ export const takeOut = (name, carries) => ({
   fields: [
     field.reason(),
     carries && field.tick("drain", t("Let it deliver the pallets that it has"), true),
-    session.value.may_recover && field.tick("secured", t("I have secured it on the spot, so it need not prove a stop"), true),
+    session.value.may_recover &&
+      field.tick("secured", t("I have secured it on the spot, so it need not prove a stop"), true),
   ],
   run: tell("devices", name, "out-of-service"),
   done: t("{name} is out of service.", { name }),

@@ -24,7 +24,10 @@ const REMEDIES = {
       [t("If it is the wrong pallet, take it off by hand, or:"), stations.reject(alarm.subject)],
     ],
   ],
-  no_read: [text("Tag not read"), (alarm) => [look(alarm), [t("Tell Haulway which pallet it is:"), ...reread(alarm).toReversed()]]],
+  no_read: [
+    text("Tag not read"),
+    (alarm) => [look(alarm), [t("Tell Haulway which pallet it is:"), ...reread(alarm).toReversed()]],
+  ],
   unmatched_pallet: [
     text("Pallet without a task"),
     (alarm) => [
@@ -46,11 +49,22 @@ const REMEDIES = {
   ],
   outcome_unknown: [
     text("Transfer in doubt"),
-    (alarm) => [[t("Go and see where the pallet is. Haulway will not try again until it knows.")], [t("Then:"), tasks.locate(alarm.task)]],
+    (alarm) => [
+      [t("Go and see where the pallet is. Haulway will not try again until it knows.")],
+      [t("Then:"), tasks.locate(alarm.task)],
+    ],
   ],
   dispatch_refused: [
     text("Carrier refuses"),
-    (alarm) => [[said(alarm.remedy)], [t("If the task cannot go on as it is:"), tasks.redirect(alarm.task), tasks.hold(alarm.task), tasks.cancel(alarm.task)]],
+    (alarm) => [
+      [said(alarm.remedy)],
+      [
+        t("If the task cannot go on as it is:"),
+        tasks.redirect(alarm.task),
+        tasks.hold(alarm.task),
+        tasks.cancel(alarm.task),
+      ],
+    ],
   ],
   no_refuge: [
     text("No place to set down"),
@@ -58,12 +72,19 @@ const REMEDIES = {
   ],
   machine_fault: [
     text("Machine fault"),
-    (alarm) => [[t("Remove the cause on the spot, and release any emergency stop.")], [t("Then:"), devices.resetFault(alarm.subject)], takeOut(alarm)],
+    (alarm) => [
+      [t("Remove the cause on the spot, and release any emergency stop.")],
+      [t("Then:"), devices.resetFault(alarm.subject)],
+      takeOut(alarm),
+    ],
   ],
   machine_overdue: [text("Machine overdue"), repair],
   door_fault: [
     text("Door fault"),
-    ({ subject }) => [[t("Have the door repaired.")], [t("Until then:"), stations.closeLanes({ edges: site.value.doors.get(subject).edges }, subject)]],
+    ({ subject }) => [
+      [t("Have the door repaired.")],
+      [t("Until then:"), stations.closeLanes({ edges: site.value.doors.get(subject).edges }, subject)],
+    ],
   ],
   vehicle_silent: [
     text("Vehicle silent"),
@@ -74,7 +95,10 @@ const REMEDIES = {
   ],
   vehicle_lost: [
     text("Vehicle lost its position"),
-    ({ subject }) => [[t("Drive it onto a lane by hand.")], [t("If it does not find its position there:"), devices.setPosition(subject)]],
+    ({ subject }) => [
+      [t("Drive it onto a lane by hand.")],
+      [t("If it does not find its position there:"), devices.setPosition(subject)],
+    ],
   ],
   vehicle_fault: [text("Vehicle fault"), repair],
   vehicle_refuses: [text("Vehicle refuses its orders"), repair],

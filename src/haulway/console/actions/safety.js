@@ -24,7 +24,10 @@ export const stopPart = (what) => ({
   stops: true,
   async run() {
     const report = await post("safety/stop", what);
-    if (!report.proved) throw new Error(`${t("The stop is NOT confirmed.")} ${t("If anyone is in danger, press the hard-wired emergency stop.")}`);
+    if (!report.proved)
+      throw new Error(
+        `${t("The stop is NOT confirmed.")} ${t("If anyone is in danger, press the hard-wired emergency stop.")}`,
+      );
     return report;
   },
   done: (report) => t("{name} has proved that it stands still.", { name: report.scope }),
@@ -34,7 +37,9 @@ export const lock = (what) => ({
   label: t("Lock"),
   title: t("Lock {name} for maintenance", { name: what.area ?? what.devices[0] }),
   icon: "lock",
-  text: t("Nobody can command it until the lock is released. Stop it first: a lock does not, and it does not replace locking out the power."),
+  text: t(
+    "Nobody can command it until the lock is released. Stop it first: a lock does not, and it does not replace locking out the power.",
+  ),
   fields: [field.code("name", t("Name of the lock, such as a work order")), field.reason()],
   run: (values) => post("safety/locks", { ...values, ...what }),
   done: t("Locked."),
@@ -49,4 +54,8 @@ export const unlock = (name) => ({
   done: t("The lock is released."),
 });
 
-export const acknowledge = (id) => ({ label: t("Acknowledge"), icon: "check", run: () => post(path`alarms/${id}/acknowledge`) });
+export const acknowledge = (id) => ({
+  label: t("Acknowledge"),
+  icon: "check",
+  run: () => post(path`alarms/${id}/acknowledge`),
+});

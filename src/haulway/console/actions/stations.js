@@ -62,7 +62,9 @@ export const giveBack = (name) => ({
 export const closeLanes = (what, value) => ({
   label: what.area ? t("Close its lanes") : t("Close lane"),
   icon: "lane",
-  text: t("Vehicles go round, or wait. One that has already been given the lane still drives it: closing is not a stop."),
+  text: t(
+    "Vehicles go round, or wait. One that has already been given the lane still drives it: closing is not a stop.",
+  ),
   fields: [{ name: "name", label: t("Reason"), value }],
   run: (values) => post("closures", { ...values, ...what }),
   done: t("Closed."),

@@ -41,24 +41,41 @@ export const importFile = () => ({
   label: t("Import"),
   title: t("Import tasks"),
   icon: "upload",
-  text: t("A CSV or Excel file with the columns task, pallet, from and to, and optionally priority. If any row is wrong, no task is created."),
+  text: t(
+    "A CSV or Excel file with the columns task, pallet, from and to, and optionally priority. If any row is wrong, no task is created.",
+  ),
   fields: [
     // Emptied before each choice, or the browser would keep the old content of a file that was corrected.
-    { name: "file", label: t("File"), type: "file", accept: ".csv,.tsv,.txt,.xlsx,.xls,.ods", onClick: (event) => void (event.target.value = "") },
+    {
+      name: "file",
+      label: t("File"),
+      type: "file",
+      accept: ".csv,.tsv,.txt,.xlsx,.xls,.ods",
+      onClick: (event) => void (event.target.value = ""),
+    },
     {
       name: "encoding",
       label: t("Encoding of a CSV file"),
       optional: true,
-      options: [["", "UTF-8"], ["gb18030", t("Chinese (GB 18030)")], ["cp1252", t("Western (Windows-1252)")], ["utf-16", "UTF-16"]],
+      options: [
+        ["", "UTF-8"],
+        ["gb18030", t("Chinese (GB 18030)")],
+        ["cp1252", t("Western (Windows-1252)")],
+        ["utf-16", "UTF-16"],
+      ],
     },
   ],
   async run({ file, encoding }) {
-    if (file.size > MAX_FILE_BYTES) throw new Error(t("The file is larger than {size} MiB.", { size: MAX_FILE_BYTES >> 20 }));
+    if (file.size > MAX_FILE_BYTES)
+      throw new Error(t("The file is larger than {size} MiB.", { size: MAX_FILE_BYTES >> 20 }));
     return post("task-files", { content: await base64Of(file), name: file.name.slice(0, 200), encoding });
   },
   done({ items }) {
     const count = items.filter((item) => item.created).length;
-    const known = count < items.length ? ` ${t("{count} was there already.|{count} were there already.", { count: items.length - count })}` : "";
+    const known =
+      count < items.length
+        ? ` ${t("{count} was there already.|{count} were there already.", { count: items.length - count })}`
+        : "";
     return t("{count} task is created.|{count} tasks are created.", { count }) + known;
   },
 });
@@ -75,7 +92,12 @@ export const hold = (id) => ({
   done: t("Task {id} is held.", { id }),
 });
 
-export const release = (id) => ({ label: t("Release"), icon: "play", run: change(id, "release"), done: t("Task {id} goes on.", { id }) });
+export const release = (id) => ({
+  label: t("Release"),
+  icon: "play",
+  run: change(id, "release"),
+  done: t("Task {id} goes on.", { id }),
+});
 
 export const redirect = (id) => ({
   label: t("Redirect"),

@@ -1,6 +1,6 @@
 import { inChinese, t, text } from "./language.js";
 import { nowS } from "./live.js";
-import { NO_MAP } from "./site.js";
+import { sketchedLevel } from "./sketch.js";
 
 export const NOTHING = "–";
 
@@ -26,7 +26,11 @@ export function duration(spanS) {
   const s = Math.max(Math.round(spanS), 0);
   if (s < 60) return t("{s} s", { s });
   if (s < 3600) return t(s % 60 ? text("{min} min {s} s") : text("{min} min"), { min: Math.floor(s / 60), s: s % 60 });
-  if (s < 172800) return t(s % 3600 < 60 ? text("{h} h") : text("{h} h {min} min"), { h: Math.floor(s / 3600), min: Math.floor(s / 60) % 60 });
+  if (s < 172800)
+    return t(s % 3600 < 60 ? text("{h} h") : text("{h} h {min} min"), {
+      h: Math.floor(s / 3600),
+      min: Math.floor(s / 60) % 60,
+    });
   return t("{count} days", { count: Math.floor(s / 86400) });
 }
 
@@ -36,4 +40,9 @@ export const brief = (spanS) => (spanS != null && spanS < 10 ? t("{s} s", { s: s
 export const number = (value) => (value == null ? NOTHING : Math.round(value).toLocaleString("en"));
 export const percent = (share) => `${Math.round(share * 100)}%`;
 export const list = (items) => items.join(inChinese() ? "、" : ", ");
-export const floorName = (map) => (map === NO_MAP ? t("Off the map") : map);
+
+export function floorName(map) {
+  const level = sketchedLevel(map);
+  if (level === null) return map;
+  return level ? t("Level {level}", { level }) : t("Other");
+}

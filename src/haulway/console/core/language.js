@@ -7,7 +7,9 @@ import { Cell } from "./cell.js";
 const CHINESE = new Map(Object.entries({ ...TEXTS, ...WORDS }));
 const STORED = "haulway.language";
 
-export const language = new Cell(localStorage.getItem(STORED) ?? (navigator.language.startsWith("zh") ? "zh-CN" : "en"));
+export const language = new Cell(
+  localStorage.getItem(STORED) ?? (navigator.language.startsWith("zh") ? "zh-CN" : "en"),
+);
 export const inChinese = () => language.value === "zh-CN";
 
 export function setLanguage(code) {
@@ -35,7 +37,10 @@ export function said(sentence) {
   if (!inChinese() || !sentence || sentence.length > 1000) return sentence;
   for (const [pattern, chinese] of PATTERNS) {
     const found = pattern.exec(sentence)?.slice(1);
-    if (found) return chinese.replace(/\{(~?)(\d)\}/g, (_, clause, at) => (clause ? said(found[at]) : found[at])).replace(/它(?=\w)/g, "它 ");
+    if (found)
+      return chinese
+        .replace(/\{(~?)(\d)\}/g, (_, clause, at) => (clause ? said(found[at]) : found[at]))
+        .replace(/它(?=\w)/g, "它 ");
   }
   return sentence;
 }

@@ -12,7 +12,19 @@ const ANSWER_LIMIT_S = 5;
 const RETRY_S = 1;
 const LEAST_PAUSE_S = 0.1;
 const HIDDEN_PAUSE_S = 2;
-const NAMES = ["safety", "alarms", "vehicles", "stations", "tasks", "carriers", "lanes", "devices", "signals", "stops", "usage"];
+const NAMES = [
+  "safety",
+  "alarms",
+  "vehicles",
+  "stations",
+  "tasks",
+  "carriers",
+  "lanes",
+  "devices",
+  "signals",
+  "stops",
+  "usage",
+];
 
 export const topics = Object.fromEntries(NAMES.map((name) => [name, new Cell()]));
 /** Null while the feed is live; else the server's time at its last answer, or 0 if there was none. */

@@ -1,6 +1,5 @@
 // The site's layout, indexed for drawing and for look-ups.
-export const NO_MAP = " "; // of stations that the site file does not place
-const SPARE_PITCH_M = 4;
+import { sketch } from "./sketch.js";
 
 const by = (key, items) => new Map(items.map((item) => [item[key], item]));
 export const naturally = new Intl.Collator("en", { numeric: true }).compare;
@@ -29,7 +28,8 @@ export class Site {
     this.areas = by("name", layout.areas);
     this.fleets = layout.fleets;
     this.fleetOf = new Map(layout.fleets.flatMap((fleet) => fleet.vehicles.map((serial) => [serial, fleet])));
-    this.#placeStations(layout);
+    sketch(layout);
+    this.#labelStations(layout);
     this.floors = by("name", this.#fromBottomToTop(layout.maps));
     for (const floor of this.floors.values()) Object.assign(floor, { nodes: [], lanes: [], stations: [] });
     for (const node of layout.nodes) this.floors.get(node.map).nodes.push(node);
@@ -37,17 +37,10 @@ export class Site {
     this.#joinLanes(layout.edges);
   }
 
-  #placeStations(layout) {
-    const spare = layout.stations.filter((station) => station.map == null || station.x == null);
-    const { left, bottom } = boxOf(layout.nodes);
-    const columns = Math.ceil(Math.sqrt(spare.length * 4));
-    spare.forEach((station, at) => {
-      const [x, y] = [at % columns, Math.floor(at / columns)].map((step) => step * SPARE_PITCH_M);
-      Object.assign(station, { map: NO_MAP, x: left + x, y: bottom + y });
-    });
-    if (spare.length || !layout.maps.length) layout.maps.push({ name: NO_MAP });
+  #labelStations(layout) {
     // Where a row of stations share a beginning, the rest is label enough.
-    const stemsOf = ({ name }) => [...name.matchAll(/[-_./ ](?=[^-_./ ])/g)].map(({ index }) => name.slice(0, index + 1));
+    const stemsOf = ({ name }) =>
+      [...name.matchAll(/[-_./ ](?=[^-_./ ])/g)].map(({ index }) => name.slice(0, index + 1));
     const sharing = Map.groupBy(layout.stations.flatMap(stemsOf), (stem) => stem);
     for (const station of layout.stations) {
       station.handover = station.carriers.length > 1;
@@ -97,7 +90,9 @@ export class Site {
 
   /** The line through nodes, with its curves. */
   lineThrough(ids) {
-    return ids.flatMap((id, at) => this.between.get(`${ids[at - 1]}\n${id}`)?.points.slice(1) ?? this.nodes.get(id) ?? []);
+    return ids.flatMap(
+      (id, at) => this.between.get(`${ids[at - 1]}\n${id}`)?.points.slice(1) ?? this.nodes.get(id) ?? [],
+    );
   }
 
   /** The panel that a name belongs in. Stations and devices share one space of names. */

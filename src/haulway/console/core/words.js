@@ -49,9 +49,14 @@ const KINDS = {
   stop_input: text("Stop input"),
 };
 export const kindName = (kind) => t(KINDS[kind.endsWith(" fleet") ? "fleet" : kind] ?? kind);
-export const kindIcon = (kind) => ({ agv: "vehicle", vehicle: "vehicle", lift: "lift", conveyor: "conveyor" })[kind] ?? "device";
+export const kindIcon = (kind) =>
+  ({ agv: "vehicle", vehicle: "vehicle", lift: "lift", conveyor: "conveyor" })[kind] ?? "device";
 
-export const ROLES = { observer: text("Observer"), operator: text("Operator"), "safety-admin": text("Safety administrator") };
+export const ROLES = {
+  observer: text("Observer"),
+  operator: text("Operator"),
+  "safety-admin": text("Safety administrator"),
+};
 
 const CHECK_LINK = text("Check its power and its network.");
 const FIND_MOVER = text("Find out who moves it, and stop it.");
@@ -59,7 +64,10 @@ const REASONS = {
   EMERGENCY_STOP_ACTIVE: [text("Emergency stop"), text("Remove the danger, and release the stop on the spot.")],
   PROTECTIVE_STOP_ACTIVE: [text("Protective stop"), text("Clear its protective field or close its guard.")],
   STOP_UNCONFIRMED: [text("Stop not proved"), text("Make sure that it stands still, and bring its link back.")],
-  OUTCOME_UNKNOWN: [text("Outcome unknown"), text("See what it did. If it was handling a pallet, confirm where that is.")],
+  OUTCOME_UNKNOWN: [
+    text("Outcome unknown"),
+    text("See what it did. If it was handling a pallet, confirm where that is."),
+  ],
   UNACCOUNTED_ACTIVITY: [text("Moved without a command"), FIND_MOVER],
   STILL_MOVING: [text("Still moving"), FIND_MOVER],
   DEVICE_FAULT: [text("Fault"), text("Remove the cause, then reset the fault.")],
@@ -85,6 +93,7 @@ export function deviceLook(state, reasons) {
 }
 
 export function explain(error) {
-  if (error.reason === "NO_ANSWER") return t("The server did not answer. If this was a command, check whether it was carried out.");
+  if (error.reason === "NO_ANSWER")
+    return t("The server did not answer. If this was a command, check whether it was carried out.");
   return said(error.message) || error.reason;
 }

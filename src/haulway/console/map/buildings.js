@@ -7,7 +7,10 @@ const WIDER_FLOOR = 1.6; // times the size of the smallest floor
 
 const sizeOf = (box) => (box.right - box.left) * (box.top - box.bottom);
 const overlap = (a, b) => a.left < b.right && b.left < a.right && a.bottom < b.top && b.bottom < a.top;
-const corners = (box) => [{ x: box.left, y: box.bottom }, { x: box.right, y: box.top }];
+const corners = (box) => [
+  { x: box.left, y: box.bottom },
+  { x: box.right, y: box.top },
+];
 export const holds = (box, { x, y }) => x >= box.left && x <= box.right && y >= box.bottom && y <= box.top;
 
 /** The boxes around a floor's connected parts. */
@@ -23,7 +26,9 @@ function partsOf(floor) {
     const [a, b] = [root(lane.start.id), root(lane.end.id)];
     if (a !== b) parent.set(b, a);
   }
-  const parts = floor.nodes.length ? Map.groupBy(floor.nodes, (node) => root(node.id)).values() : [floor.stations];
+  const parts = floor.nodes.length
+    ? Map.groupBy(floor.nodes, (node) => root(node.id)).values()
+    : Map.groupBy(floor.stations, (station) => station.column).values();
   return [...parts].map((points) => ({ floor, box: boxOf(points, MARGIN_M) }));
 }
 

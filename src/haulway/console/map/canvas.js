@@ -136,7 +136,9 @@ export function Canvas({ scene, label, box, spot }) {
   }, [scene]);
   useEffect(() => stage.current.fit(box), [scene, box]);
   useEffect(() => void (spot && stage.current.reveal(spot)), [spot]);
-  const tool = (icon, name, onClick) => html`<button aria-label=${name} title=${name} onClick=${onClick}><${Icon} name=${icon} /></button>`;
+  const tool = (icon, name, onClick) => html`
+    <button aria-label=${name} title=${name} onClick=${onClick}><${Icon} name=${icon} /></button>
+  `;
   return html`
     <div class="canvas">
       <canvas ref=${back} aria-hidden="true" />
@@ -146,9 +148,20 @@ export function Canvas({ scene, label, box, spot }) {
         ${tool("minus", t("Zoom out"), () => stage.current.zoom(1 / 1.5))}
         ${tool("fit", t("Show all"), () => stage.current.fit(box))}
       </div>
-    </div>`;
+    </div>
+  `;
 }
 
 /** Items are [the class of a mark, its meaning]. */
 export const Legend = ({ items }) => html`
-  <ul class="legend">${items.map(([mark, meaning]) => html`<li><i class="mark-${mark}" />${meaning}</li>`)}</ul>`;
+  <ul class="legend">
+    ${items.map(
+      ([mark, meaning]) => html`
+        <li>
+          <i class="mark-${mark}" />
+          ${meaning}
+        </li>
+      `,
+    )}
+  </ul>
+`;

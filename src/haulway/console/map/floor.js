@@ -7,7 +7,21 @@ import { boxOf } from "../core/site.js";
 import { toast } from "../ui/toasts.js";
 import { survey } from "./buildings.js";
 import { MOST_LABELS, paintFittings, paintLanes, paintScaleBar, paintStations, stationPx } from "./ground.js";
-import { callout, COLOUR, cross, nearest, pallet, ring, selectedName, stroke, tag, trace, troubleOf, unknown, warning } from "./marks.js";
+import {
+  callout,
+  COLOUR,
+  cross,
+  nearest,
+  pallet,
+  ring,
+  selectedName,
+  stroke,
+  tag,
+  trace,
+  troubleOf,
+  unknown,
+  warning,
+} from "./marks.js";
 import { Motion } from "./motion.js";
 
 const PALLET_SHARE = 0.6; // of a station's side
@@ -41,7 +55,7 @@ export class FloorScene {
     paintLanes(pen, view, this);
     paintFittings(pen, view, this);
     paintStations(pen, view, this);
-    paintScaleBar(pen, view);
+    if (this.floor.toScale) paintScaleBar(pen, view);
   }
 
   paintBack(pen, view) {
@@ -59,7 +73,9 @@ export class FloorScene {
       trace(pen, onScreen(selected));
       stroke(pen, `${COLOUR.pallet}66`, 10);
     }
-    const closed = this.floor.lanes.filter((lane) => nodes.has(lane.start.id) || nodes.has(lane.end.id) || lane.edges.some((id) => edges.has(id)));
+    const closed = this.floor.lanes.filter(
+      (lane) => nodes.has(lane.start.id) || nodes.has(lane.end.id) || lane.edges.some((id) => edges.has(id)),
+    );
     pen.lineCap = "butt";
     pen.beginPath();
     for (const lane of closed) trace(pen, onScreen(lane));
@@ -102,7 +118,8 @@ export class FloorScene {
   /** A vehicle that has driven under a pallet must not hide it. */
   #paintPalletsAbove(pen, view, shown) {
     for (const { vehicle } of shown) {
-      const station = vehicle.doing === "pick" && this.occupied?.has(vehicle.goal) && this.site.stations.get(vehicle.goal);
+      const station =
+        vehicle.doing === "pick" && this.occupied?.has(vehicle.goal) && this.site.stations.get(vehicle.goal);
       if (station) pallet(pen, view.x(station.x), view.y(station.y), stationPx(view) * PALLET_SHARE);
     }
   }
@@ -110,11 +127,17 @@ export class FloorScene {
   /** A belt does not say where on it its pallets are. */
   #paintBelts(pen, view) {
     for (const { name, kind, pallets } of topics.carriers.value ?? []) {
-      const [from, to] = kind === "conveyor" ? this.site.conveyors.get(name).stations.map((end) => this.site.stations.get(end)) : [];
+      const [from, to] =
+        kind === "conveyor" ? this.site.conveyors.get(name).stations.map((end) => this.site.stations.get(end)) : [];
       if (from?.map !== this.floor.name || to.map !== from.map) continue;
       pallets.forEach((_, at) => {
         const share = (at + 1) / (pallets.length + 1);
-        pallet(pen, view.x(from.x + (to.x - from.x) * share), view.y(from.y + (to.y - from.y) * share), stationPx(view) * PALLET_SHARE);
+        pallet(
+          pen,
+          view.x(from.x + (to.x - from.x) * share),
+          view.y(from.y + (to.y - from.y) * share),
+          stationPx(view) * PALLET_SHARE,
+        );
       });
     }
   }
@@ -165,7 +188,13 @@ export class FloorScene {
       if (scale * lengthM < 10) pen.fillRect(-lengthM / 2, -widthM / 2, lengthM, widthM);
       else {
         pen.beginPath();
-        pen.roundRect(-lengthM / 2, -widthM / 2, lengthM, widthM, [0.08, 0.42, 0.42, 0.08].map((share) => share * widthM));
+        pen.roundRect(
+          -lengthM / 2,
+          -widthM / 2,
+          lengthM,
+          widthM,
+          [0.08, 0.42, 0.42, 0.08].map((share) => share * widthM),
+        );
         pen.fill();
       }
       if (vehicle.loaded) this.#paintLoad(pen, fleet);
@@ -189,9 +218,17 @@ export class FloorScene {
   }
 
   pick(x, y, view) {
-    const vehicles = this.#posesInSight(view).map((pose) => ["device", pose.vehicle.name, view.x(pose.x), view.y(pose.y)]);
+    const vehicles = this.#posesInSight(view).map((pose) => [
+      "device",
+      pose.vehicle.name,
+      view.x(pose.x),
+      view.y(pose.y),
+    ]);
     const stations = this.floor.stations.map((one) => ["station", one.name, view.x(one.x), view.y(one.y)]);
-    return nearest([...vehicles, ...stations], x, y, Math.max(REACH_PX, 0.8 * view.scale)) ?? this.#laneAt(view.world(x, y), view);
+    return (
+      nearest([...vehicles, ...stations], x, y, Math.max(REACH_PX, 0.8 * view.scale)) ??
+      this.#laneAt(view.world(x, y), view)
+    );
   }
 
   #laneAt(point, view) {

@@ -27,7 +27,11 @@ export function paintLanes(pen, view, { site, floor, image }) {
     paintPlates(pen, view, site, floor);
   }
   pen.beginPath();
-  for (const lane of inSight) trace(pen, lane.points.map(({ x, y }) => [view.x(x), view.y(y)]));
+  for (const lane of inSight)
+    trace(
+      pen,
+      lane.points.map(({ x, y }) => [view.x(x), view.y(y)]),
+    );
   pen.lineCap = "square";
   stroke(pen, image ? COLOUR.station : COLOUR.lane, view.scale > 6 ? 1.5 : 1);
   pen.beginPath();
@@ -44,7 +48,11 @@ export function outdoors(floor) {
 
 function paintPlates(pen, view, site, floor) {
   pen.beginPath();
-  for (const lane of outdoors(floor)) trace(pen, lane.points.map(({ x, y }) => [view.x(x), view.y(y)]));
+  for (const lane of outdoors(floor))
+    trace(
+      pen,
+      lane.points.map(({ x, y }) => [view.x(x), view.y(y)]),
+    );
   pen.lineCap = "square";
   stroke(pen, COLOUR.plateEdge, LANE_BED_M * view.scale + 2);
   stroke(pen, COLOUR.plate, LANE_BED_M * view.scale);
@@ -87,7 +95,10 @@ export function paintFittings(pen, view, { site, floor }) {
     if (edge.start.map !== floor.name) continue;
     const [[startX, startY], [endX, endY]] = [at(edge.start), at(edge.end)];
     const across = Math.atan2(endY - startY, endX - startX) + Math.PI / 2;
-    const post = (side) => [(startX + endX) / 2 + side * view.scale * Math.cos(across), (startY + endY) / 2 + side * view.scale * Math.sin(across)];
+    const post = (side) => [
+      (startX + endX) / 2 + side * view.scale * Math.cos(across),
+      (startY + endY) / 2 + side * view.scale * Math.sin(across),
+    ];
     trace(pen, [post(-1), post(1)]);
   }
   stroke(pen, COLOUR.muted, 3);
@@ -95,8 +106,19 @@ export function paintFittings(pen, view, { site, floor }) {
   const sizePx = Math.max(0.12 * view.scale, 1.2);
   for (const node of site.fleets.flatMap((fleet) => fleet.chargers).map((id) => site.nodes.get(id))) {
     const [x, y] = at(node);
-    const bolt = [[1, -5], [-3, 1], [0, 1], [-1, 5], [3, -1], [0, -1]];
-    if (node.map === floor.name) trace(pen, bolt.map(([byX, byY]) => [x + byX * sizePx, y + byY * sizePx]));
+    const bolt = [
+      [1, -5],
+      [-3, 1],
+      [0, 1],
+      [-1, 5],
+      [3, -1],
+      [0, -1],
+    ];
+    if (node.map === floor.name)
+      trace(
+        pen,
+        bolt.map(([byX, byY]) => [x + byX * sizePx, y + byY * sizePx]),
+      );
   }
   fill(pen, COLOUR.muted);
 }
@@ -113,9 +135,14 @@ export function paintStations(pen, view, { site, floor }) {
   if (view.scale < LABELS_FROM_PX_PER_M || shown.length > MOST_LABELS) return;
   const label = labeller(pen, 11, COLOUR.muted);
   for (const station of shown) {
-    const side = site.approachTo(station)?.y < station.y ? -1 : 1; // away from its lane
+    // On the side away from its lane, unless a belt lies there.
+    const lane = site.approachTo(station) ?? station;
+    const [awayX, awayY] = [station.x - lane.x, station.y - lane.y];
+    const [x, y] = [view.x(station.x), view.y(station.y)];
     const name = view.scale >= WHOLE_NAMES_FROM_PX_PER_M ? station.name : station.short;
-    label(name, view.x(station.x), view.y(station.y) + side * (sidePx / 2 + 10));
+    if (Math.abs(awayX) > Math.abs(awayY) && !station.handover) {
+      label(name, x + Math.sign(awayX) * (sidePx / 2 + 4 + pen.measureText(name).width / 2), y);
+    } else label(name, x, y + (awayY > 0 ? -1 : 1) * (sidePx / 2 + 10));
   }
 }
 
@@ -125,7 +152,12 @@ export function paintScaleBar(pen, view) {
   const lengthM = [5, 2, 1].map((times) => times * tensM).find((one) => one <= roughM);
   const [left, right, y] = [16, 16 + lengthM * view.scale, view.height - 14];
   pen.beginPath();
-  trace(pen, [[left, y - 5], [left, y], [right, y], [right, y - 5]]);
+  trace(pen, [
+    [left, y - 5],
+    [left, y],
+    [right, y],
+    [right, y - 5],
+  ]);
   stroke(pen, COLOUR.muted, 1);
   [pen.font, pen.textAlign, pen.textBaseline, pen.fillStyle] = [font(11), "center", "bottom", COLOUR.muted];
   pen.fillText(t("{length} m", { length: lengthM }), (left + right) / 2, y - 3);

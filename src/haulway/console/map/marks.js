@@ -5,7 +5,10 @@ import { route } from "../core/route.js";
 const style = getComputedStyle(document.documentElement);
 const NAMES = "ink muted paper plate plate-edge lane station vehicle pallet route warn-mark bad".split(" ");
 export const COLOUR = Object.fromEntries(
-  NAMES.map((name) => [name.replace(/-(\w)/, (_, letter) => letter.toUpperCase()), style.getPropertyValue(`--${name}`)]),
+  NAMES.map((name) => [
+    name.replace(/-(\w)/, (_, letter) => letter.toUpperCase()),
+    style.getPropertyValue(`--${name}`),
+  ]),
 );
 export const font = (sizePx, weight = 500) => `${weight} ${sizePx}px ${style.fontFamily}`;
 export const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
@@ -38,20 +41,33 @@ export function pallet(pen, x, y, sidePx) {
 
 export function cross(pen, x, y, reachPx, colour) {
   pen.beginPath();
-  for (const side of [-1, 1]) trace(pen, [[x - reachPx, y - side * reachPx], [x + reachPx, y + side * reachPx]]);
+  for (const side of [-1, 1])
+    trace(pen, [
+      [x - reachPx, y - side * reachPx],
+      [x + reachPx, y + side * reachPx],
+    ]);
   stroke(pen, colour, 2);
 }
 
 /** For a station whose sensor says nothing: it must not look empty. */
 export function unknown(pen, x, y, sidePx) {
-  [pen.font, pen.textAlign, pen.textBaseline, pen.fillStyle] = [font(Math.max(0.8 * sidePx, 10), 700), "center", "middle", COLOUR.muted];
+  [pen.font, pen.textAlign, pen.textBaseline, pen.fillStyle] = [
+    font(Math.max(0.8 * sidePx, 10), 700),
+    "center",
+    "middle",
+    COLOUR.muted,
+  ];
   pen.fillText("?", x, y + 1);
 }
 
 /** A triangle with an exclamation mark, standing on the point. */
 export function warning(pen, x, y, colour) {
   pen.beginPath();
-  trace(pen, [[x, y - 15], [x + 8.5, y], [x - 8.5, y]]);
+  trace(pen, [
+    [x, y - 15],
+    [x + 8.5, y],
+    [x - 8.5, y],
+  ]);
   pen.closePath();
   pen.lineJoin = "round";
   stroke(pen, COLOUR.paper, 3);
@@ -85,7 +101,11 @@ export function callout(pen, x, y, name) {
   const widthPx = pen.measureText(name).width + 14;
   pen.beginPath();
   pen.roundRect(x - widthPx / 2, y - 26, widthPx, 21, 5);
-  trace(pen, [[x - 5, y - 6], [x + 5, y - 6], [x, y]]);
+  trace(pen, [
+    [x - 5, y - 6],
+    [x + 5, y - 6],
+    [x, y],
+  ]);
   fill(pen, COLOUR.ink);
   pen.fillStyle = COLOUR.paper;
   pen.fillText(name, x, y - 15);
@@ -107,7 +127,9 @@ export function labeller(pen, sizePx, colour, weight) {
 export function troubleOf(name) {
   const trouble = topics.safety.value?.troubled[name];
   if (!trouble || trouble.state === "removed") return null;
-  const grave = trouble.state === "quarantined" || trouble.reasons.some((one) => one === "EMERGENCY_STOP_ACTIVE" || one === "DEVICE_FAULT");
+  const grave =
+    trouble.state === "quarantined" ||
+    trouble.reasons.some((one) => one === "EMERGENCY_STOP_ACTIVE" || one === "DEVICE_FAULT");
   return grave ? COLOUR.bad : COLOUR.warnMark;
 }
 

@@ -4,7 +4,24 @@ import { topics } from "../core/live.js";
 import { boxOf } from "../core/site.js";
 import { survey } from "./buildings.js";
 import { outdoors } from "./ground.js";
-import { callout, clamp, COLOUR, cross, fill, font, nearest, pallet, ring, selectedName, selectedTask, stroke, trace, troubleOf, unknown, warning } from "./marks.js";
+import {
+  callout,
+  clamp,
+  COLOUR,
+  cross,
+  fill,
+  font,
+  nearest,
+  pallet,
+  ring,
+  selectedName,
+  selectedTask,
+  stroke,
+  trace,
+  troubleOf,
+  unknown,
+  warning,
+} from "./marks.js";
 import { Motion } from "./motion.js";
 
 const PLATE_SHARE = 0.6; // of the height between two floors
@@ -15,7 +32,7 @@ const REACH_PX = 16;
 
 export class StackScene {
   follows = ["stations"];
-  padding = { left: 48, right: 52, top: 44, bottom: 38 };
+  padding = { left: 56, right: 52, top: 44, bottom: 38 };
   cabins = new Map();
 
   constructor(site) {
@@ -39,7 +56,12 @@ export class StackScene {
     this.slant = level.size === 1 ? 0 : SLANT * this.tilt;
     this.pitchM = Math.min(pitchM, 2.2 * depthM * this.tilt);
     this.plateM = depthM * this.tilt;
-    return { left: 0, right: lengthM + depthM * this.slant, bottom: 0, top: (level.size - 1) * this.pitchM + this.plateM };
+    return {
+      left: 0,
+      right: lengthM + depthM * this.slant,
+      bottom: 0,
+      top: (level.size - 1) * this.pitchM + this.plateM,
+    };
   }
 
   /** A point of a floor, on the screen. */
@@ -68,7 +90,11 @@ export class StackScene {
   #paintFloor(pen, view, floor) {
     const traceLanes = (lanes, dropPx = 0) => {
       pen.beginPath();
-      for (const lane of lanes) trace(pen, lane.points.map((point) => this.at(view, floor.name, point)).map(([x, y]) => [x, y + dropPx]));
+      for (const lane of lanes)
+        trace(
+          pen,
+          lane.points.map((point) => this.at(view, floor.name, point)).map(([x, y]) => [x, y + dropPx]),
+        );
     };
     const bedPx = Math.max(2.4 * view.scale * this.tilt, 6);
     pen.lineCap = "round";
@@ -76,10 +102,18 @@ export class StackScene {
     stroke(pen, COLOUR.plateEdge, bedPx + 2);
     stroke(pen, COLOUR.plate, bedPx);
     for (const { left, right, bottom, top } of floor.plates) {
-      const corners = [[left, bottom], [right, bottom], [right, top], [left, top]].map(([x, y]) => this.at(view, floor.name, { x, y }));
+      const corners = [
+        [left, bottom],
+        [right, bottom],
+        [right, top],
+        [left, top],
+      ].map(([x, y]) => this.at(view, floor.name, { x, y }));
       for (const dropPx of this.slant ? [SLAB_PX, SLAB_PX / 2, 0] : [0]) {
         pen.beginPath();
-        trace(pen, corners.map(([x, y]) => [x, y + dropPx]));
+        trace(
+          pen,
+          corners.map(([x, y]) => [x, y + dropPx]),
+        );
         pen.closePath();
         fill(pen, dropPx ? COLOUR.plateEdge : COLOUR.plate);
         stroke(pen, COLOUR.plateEdge, 1);
@@ -109,7 +143,10 @@ export class StackScene {
   #paintConveyors(pen, view) {
     for (const conveyor of this.site.conveyors.values()) {
       pen.beginPath();
-      trace(pen, conveyor.stations.map((name) => this.stationAt(view, name)));
+      trace(
+        pen,
+        conveyor.stations.map((name) => this.stationAt(view, name)),
+      );
       pen.lineCap = "butt";
       stroke(pen, COLOUR.station, 7);
       stroke(pen, COLOUR.paper, 5, [3, 1.5]);
@@ -127,12 +164,18 @@ export class StackScene {
     [pen.font, pen.textAlign, pen.textBaseline, pen.fillStyle] = [font(13, 600), "right", "middle", COLOUR.muted];
     for (const [name, level] of this.level) {
       const shown = floorName(name);
-      pen.fillText(shown, Math.max(view.x(0) - 8, pen.measureText(shown).width + 10), view.y(level * this.pitchM + this.plateM / 2));
+      pen.fillText(
+        shown,
+        Math.max(view.x(0) - 8, pen.measureText(shown).width + 10),
+        view.y(level * this.pitchM + this.plateM / 2),
+      );
     }
     pen.textAlign = "center";
     for (const { name, box } of this.site.buildings) {
       const lowest = [...this.site.floors.values()].find((floor) => floor.plates.includes(box));
-      const front = this.turned ? { x: box.right, y: (box.bottom + box.top) / 2 } : { x: (box.left + box.right) / 2, y: box.bottom };
+      const front = this.turned
+        ? { x: box.right, y: (box.bottom + box.top) / 2 }
+        : { x: (box.left + box.right) / 2, y: box.bottom };
       const [x, y] = this.at(view, lowest.name, front);
       pen.fillText(name, x, y + 20);
     }
@@ -143,10 +186,22 @@ export class StackScene {
     const halfM = 0.8;
     for (const station of this.site.stations.values()) {
       const [x, y] = this.stationAt(view, station.name);
-      const corner = ([byX, byY]) => this.at(view, station.map, { x: station.x + byX * halfM, y: station.y + byY * halfM });
+      const corner = ([byX, byY]) =>
+        this.at(view, station.map, { x: station.x + byX * halfM, y: station.y + byY * halfM });
       pen.beginPath();
-      if (station.handover) pen.ellipse(x, y, 0.75 * sidePx, 0.75 * sidePx * Math.max(this.tilt, 0.6), 0, 0, 2 * Math.PI);
-      else trace(pen, [[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]].map(corner));
+      if (station.handover)
+        pen.ellipse(x, y, 0.75 * sidePx, 0.75 * sidePx * Math.max(this.tilt, 0.6), 0, 0, 2 * Math.PI);
+      else
+        trace(
+          pen,
+          [
+            [-1, -1],
+            [1, -1],
+            [1, 1],
+            [-1, 1],
+            [-1, -1],
+          ].map(corner),
+        );
       fill(pen, COLOUR.paper);
       stroke(pen, station.handover ? COLOUR.muted : COLOUR.station, 1);
     }
@@ -168,9 +223,16 @@ export class StackScene {
     const sidePx = this.markPx(view);
     const devices = this.#devices(view);
     const selected = selectedName();
-    const spot = this.site.stations.has(selected) ? this.stationAt(view, selected) : devices.find(({ name }) => name === selected)?.spot;
+    const spot = this.site.stations.has(selected)
+      ? this.stationAt(view, selected)
+      : devices.find(({ name }) => name === selected)?.spot;
     if (spot) this.#paintTrip(pen, view, spot);
-    for (const { name, kind, spot: [x, y], pallets } of devices) {
+    for (const {
+      name,
+      kind,
+      spot: [x, y],
+      pallets,
+    } of devices) {
       const colour = troubleOf(name) ?? COLOUR.vehicle;
       pen.beginPath();
       if (kind === "agv") {
@@ -185,7 +247,8 @@ export class StackScene {
       } else {
         for (let at = 0; at < pallets; at++) pallet(pen, x + (at - (pallets - 1) / 2) * (sidePx + 2), y - 3, sidePx);
       }
-      if (troubleOf(name)) warning(pen, ...(kind === "lift" ? [x + sidePx / 2 + 14, y + 7] : [x, y - sidePx - 4]), colour);
+      if (troubleOf(name))
+        warning(pen, ...(kind === "lift" ? [x + sidePx / 2 + 14, y + 7] : [x, y - sidePx - 4]), colour);
     }
     for (const { subject } of topics.alarms.value ?? []) {
       const [x, y] = this.site.stations.has(subject) ? this.stationAt(view, subject) : [];
@@ -197,7 +260,9 @@ export class StackScene {
 
   /** The rest of the selected pallet's trip, from hand-over to hand-over. */
   #paintTrip(pen, view, spot) {
-    const ahead = (selectedTask()?.legs ?? []).filter((leg) => leg.status !== "done").map((leg) => this.stationAt(view, leg.to));
+    const ahead = (selectedTask()?.legs ?? [])
+      .filter((leg) => leg.status !== "done")
+      .map((leg) => this.stationAt(view, leg.to));
     pen.beginPath();
     trace(pen, [spot, ...ahead]);
     [pen.lineJoin, pen.lineCap] = ["round", "round"];
@@ -228,11 +293,18 @@ export class StackScene {
     const between = (a, b, share) => a.map((value, axis) => value + (b[axis] - value) * share);
     const devices = [...this.motion.poses.values()]
       .filter(({ vehicle }) => this.level.has(vehicle.map))
-      .map((pose) => ({ name: pose.vehicle.name, kind: "agv", spot: this.at(view, pose.vehicle.map, pose), pallets: pose.vehicle.loaded ? 1 : 0 }));
+      .map((pose) => ({
+        name: pose.vehicle.name,
+        kind: "agv",
+        spot: this.at(view, pose.vehicle.map, pose),
+        pallets: pose.vehicle.loaded ? 1 : 0,
+      }));
     for (const { name, kind, pallets } of topics.carriers.value ?? []) {
       const floor = this.cabins.get(name);
       if (floor !== undefined) {
-        const ends = [Math.floor(floor), Math.ceil(floor)].map((at) => this.#cabinAt(view, this.site.lifts.get(name).stations[at]));
+        const ends = [Math.floor(floor), Math.ceil(floor)].map((at) =>
+          this.#cabinAt(view, this.site.lifts.get(name).stations[at]),
+        );
         devices.push({ name, kind, spot: between(...ends, floor % 1), pallets: pallets.length });
       } else if (kind === "conveyor") {
         const ends = this.site.conveyors.get(name).stations.map((station) => this.stationAt(view, station));
@@ -245,8 +317,14 @@ export class StackScene {
   /** What carries a task's pallet opens that task: here people follow pallets. */
   pick(x, y, view) {
     const stations = [...this.site.stations.keys()].map((name) => ["station", name, ...this.stationAt(view, name)]);
-    const picked = nearest([...this.#devices(view).map(({ name, spot }) => ["device", name, ...spot]), ...stations], x, y, REACH_PX);
-    const needsLook = picked && (troubleOf(picked[1]) || topics.alarms.value?.some((alarm) => alarm.subject === picked[1]));
+    const picked = nearest(
+      [...this.#devices(view).map(({ name, spot }) => ["device", name, ...spot]), ...stations],
+      x,
+      y,
+      REACH_PX,
+    );
+    const needsLook =
+      picked && (troubleOf(picked[1]) || topics.alarms.value?.some((alarm) => alarm.subject === picked[1]));
     const task = picked && !needsLook && topics.tasks.value?.placed.find((one) => one.location === picked[1]);
     return task ? ["task", task.id] : picked;
   }

@@ -17,7 +17,10 @@ export class View {
 
   fit(box, padding) {
     const [width, height] = [this.width - padding.left - padding.right, this.height - padding.top - padding.bottom];
-    this.scale = Math.max(Math.min(width / (box.right - box.left), height / (box.top - box.bottom), MAX_PX_PER_M / 3), 1e-6);
+    this.scale = Math.max(
+      Math.min(width / (box.right - box.left), height / (box.top - box.bottom), MAX_PX_PER_M / 3),
+      1e-6,
+    );
     this.left = padding.left + width / 2 - ((box.left + box.right) / 2) * this.scale;
     this.top = padding.top + height / 2 + ((box.top + box.bottom) / 2) * this.scale;
   }

@@ -8,7 +8,12 @@ import { mayOperate } from "../core/session.js";
 import { Empty, Pager, Pending, Table } from "../ui/parts.js";
 
 const PAGE_SIZE = 50;
-const code = (value) => (value ? html`<code>${value}</code>` : null);
+const code = (value) =>
+  value
+    ? html`
+        <code>${value}</code>
+      `
+    : null;
 
 export function Events() {
   const recent = () => ({ after: Math.max(topics.safety.value.last_event - 2 * PAGE_SIZE, 0) });
@@ -22,23 +27,45 @@ export function Events() {
     [t("Detail"), (event) => said(event.detail) || null, "wraps"],
     [t("Who"), (event) => event.principal || null, "extra"],
   ];
-  return html`<${Pending} read=${read} />${events && html`<${Table} columns=${columns} rows=${events} />`}`;
+  return html`
+    <${Pending} read=${read} />
+    ${
+      events &&
+      html`
+        <${Table} columns=${columns} rows=${events} />
+      `
+    }
+  `;
 }
 
 function outcome(entry) {
   const value = entry.outcome ?? entry.reason;
-  return entry.outcome && !["OK", "BEGUN"].includes(value) ? html`<code class="fault">${value}</code>` : code(value);
+  return entry.outcome && !["OK", "BEGUN"].includes(value)
+    ? html`
+        <code class="fault">${value}</code>
+      `
+    : code(value);
 }
 
 function detail({ detail, request }) {
   const given = Object.entries(request ?? {}).filter(([, value]) => value);
-  return said(detail) || given.map(([name, value]) => `${name}: ${value}`).join(", ").slice(0, 300) || null;
+  return (
+    said(detail) ||
+    given
+      .map(([name, value]) => `${name}: ${value}`)
+      .join(", ")
+      .slice(0, 300) ||
+    null
+  );
 }
 
 export function Audit() {
   const [trail, setTrail] = useState([]);
   const read = useRead(mayOperate() && "audit", { limit: PAGE_SIZE, after: trail.at(-1) }, trail.length ? 0 : 3);
-  if (!mayOperate()) return html`<${Empty} icon="lock" title=${t("This needs the role Operator.")} />`;
+  if (!mayOperate())
+    return html`
+      <${Empty} icon="lock" title=${t("This needs the role Operator.")} />
+    `;
   const columns = [
     [t("Time"), (entry) => time(entry.at_unix_s), "time"],
     [t("Who"), (entry) => entry.principal || null],
@@ -50,6 +77,12 @@ export function Audit() {
   ];
   return html`
     <${Pending} read=${read} />
-    ${read.data && html`<${Table} columns=${columns} rows=${read.data.items} />`}
-    <${Pager} trail=${trail} next=${read.data?.next} onChange=${setTrail} />`;
+    ${
+      read.data &&
+      html`
+        <${Table} columns=${columns} rows=${read.data.items} />
+      `
+    }
+    <${Pager} trail=${trail} next=${read.data?.next} onChange=${setTrail} />
+  `;
 }

@@ -18,7 +18,11 @@ function spotOf({ task, station, device, lane }) {
   const name = station ?? device ?? topics.tasks.value?.placed.find((one) => one.id === task)?.location;
   const landing = topics.carriers.value?.find((one) => one.name === name)?.landing;
   const vehicle = topics.vehicles.value?.find((one) => one.name === name && site.value.floors.has(one.map));
-  return vehicle ?? stations.get(landing ?? (lifts.get(name) ?? conveyors.get(name))?.stations[0] ?? name) ?? laneOf.get(lane)?.start;
+  return (
+    vehicle ??
+    stations.get(landing ?? (lifts.get(name) ?? conveyors.get(name))?.stations[0] ?? name) ??
+    laneOf.get(lane)?.start
+  );
 }
 
 /** Turns to the floor of what is selected, also when a pallet gets to another one. */
@@ -43,15 +47,24 @@ function Roster({ floor, selected }) {
   if (!listed.length) return null;
   return html`
     <ul class="roster" aria-label=${t("Vehicles")}>
-      ${listed.map(({ name, doing, pallet, goal }) => html`
-        <li key=${name}>
-          <a href=${href(withPanel("device", name))} class=${classes(name === selected && "selected", troubled[name] && "warn")}>
-            <strong>${name}</strong>
-            <span>${troubled[name] ? t(deviceLook(troubled[name].state, troubled[name].reasons)[0]) : doingName({ doing, pallet })}</span>
-            <small>${[pallet, goal && `→ ${goal}`].filter(Boolean).join(" ") || NOTHING}</small>
-          </a>
-        </li>`)}
-    </ul>`;
+      ${listed.map(
+        ({ name, doing, pallet, goal }) => html`
+          <li key=${name}>
+            <a
+              href=${href(withPanel("device", name))}
+              class=${classes(name === selected && "selected", troubled[name] && "warn")}
+            >
+              <strong>${name}</strong>
+              <span>
+                ${troubled[name] ? t(deviceLook(troubled[name].state, troubled[name].reasons)[0]) : doingName({ doing, pallet })}
+              </span>
+              <small>${[pallet, goal && `→ ${goal}`].filter(Boolean).join(" ") || NOTHING}</small>
+            </a>
+          </li>
+        `,
+      )}
+    </ul>
+  `;
 }
 
 export function MapPage({ where }) {
@@ -73,17 +86,39 @@ export function MapPage({ where }) {
   ];
   return html`
     <${PageHead} title=${t("Map")}>
-      ${buildings.length > 1 && html`
-        <${Tabs} label=${t("Building")} value=${building?.name ?? null} onChange=${(name) => refine({ building: name })}
-          options=${[[null, t("All")], ...buildings.map(({ name }) => [name, name])]} />`}
-      ${floors.size > 1 && html`
-        <${Tabs} label=${t("Floor")} value=${floor.name} onChange=${(name) => refine({ floor: name })}
-          options=${[...floors.keys()].map((name) => [name, floorName(name)])} />`}
+      ${
+        buildings.length > 1 &&
+        html`
+          <${Tabs}
+            label=${t("Building")}
+            value=${building?.name ?? null}
+            onChange=${(name) => refine({ building: name })}
+            options=${[[null, t("All")], ...buildings.map(({ name }) => [name, name])]}
+          />
+        `
+      }
+      ${
+        floors.size > 1 &&
+        html`
+          <${Tabs}
+            label=${t("Floor")}
+            value=${floor.name}
+            onChange=${(name) => refine({ floor: name })}
+            options=${[...floors.keys()].map((name) => [name, floorName(name)])}
+          />
+        `
+      }
     <//>
     <${Follower} where=${where} onSpot=${setSpot} />
     <${Card} kind="drawing">
-      <${Canvas} scene=${scene} box=${building?.box} spot=${spot} label=${t("Map of floor {name}", { name: floorName(floor.name) })} />
+      <${Canvas}
+        scene=${scene}
+        box=${building?.box}
+        spot=${spot}
+        label=${t("Map of floor {name}", { name: floorName(floor.name) })}
+      />
       <${Legend} items=${legend} />
     <//>
-    <${Roster} floor=${floor} selected=${where.device} />`;
+    <${Roster} floor=${floor} selected=${where.device} />
+  `;
 }

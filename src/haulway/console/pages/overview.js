@@ -21,35 +21,86 @@ function Stats() {
   return html`
     <div class="stats">
       <${Stat} label=${t("Pallets in the plant")} value=${number(tasks?.placed.length)} to=${{ page: "tasks" }} />
-      <${Stat} label=${t("Awaiting their pallet")} value=${number(tasks?.awaited)} to=${{ page: "tasks", status: "pending" }} />
+      <${Stat}
+        label=${t("Awaiting their pallet")}
+        value=${number(tasks?.awaited)}
+        to=${{ page: "tasks", status: "pending" }}
+      />
       <${Stat} label=${t("Delivered, last hour")} value=${number(figures?.done)} to=${{ page: "figures" }} />
-      <${Stat} label=${t("Devices ready")} value=${safety && safety.devices - troubled.length} unit=${safety && `/ ${safety.devices}`} tone=${needy && "warn"} to=${{ page: "devices" }} />
-      <${Stat} label=${t("Alarms")} value=${alarms?.length} tone=${alarms?.length > 0 && "warn"} to=${{ page: "alarms" }} />
-    </div>`;
+      <${Stat}
+        label=${t("Devices ready")}
+        value=${safety && safety.devices - troubled.length}
+        unit=${safety && `/ ${safety.devices}`}
+        tone=${needy && "warn"}
+        to=${{ page: "devices" }}
+      />
+      <${Stat}
+        label=${t("Alarms")}
+        value=${alarms?.length}
+        tone=${alarms?.length > 0 && "warn"}
+        to=${{ page: "alarms" }}
+      />
+    </div>
+  `;
 }
 
 export const Progress = ({ legs }) => html`
-  <span class="progress" role="img" aria-label=${t("{done} of {all} legs done", { done: legs.filter((leg) => leg.status === "done").length, all: legs.length })}>
-    ${legs.map((leg) => html`<i class=${leg.status} />`)}
-  </span>`;
+  <span
+    class="progress"
+    role="img"
+    aria-label=${t("{done} of {all} legs done", { done: legs.filter((leg) => leg.status === "done").length, all: legs.length })}
+  >
+    ${legs.map(
+      (leg) => html`
+        <i class=${leg.status} />
+      `,
+    )}
+  </span>
+`;
 
 function Pallets({ selected }) {
   const placed = useTopic("tasks")?.placed.toSorted((a, b) => naturally(a.id, b.id));
   return html`
     <${Card} title=${t("Pallets in the plant")} kind="pallets">
-      ${placed?.length === 0 && html`<${Empty} icon="pallet" title=${t("No pallet is under way")}>${t("A pallet shows here once it is read at the source of its task.")}<//>`}
+      ${
+        placed?.length === 0 &&
+        html`
+          <${Empty} icon="pallet" title=${t("No pallet is under way")}>
+            ${t("A pallet shows here once it is read at the source of its task.")}
+          <//>
+        `
+      }
       <ul>
-        ${placed?.slice(0, MOST_PALLETS).map((task) => html`
-          <li key=${task.id}>
-            <a href=${href(withPanel("task", task.id))} class=${classes(task.id === selected && "selected")}>
-              <strong>${task.pallet}</strong>
-              ${task.status === "held" ? html`<${Badge} look=${TASK.held} />` : html`<${Progress} legs=${task.legs} />`}
-              <${Trip} from=${task.from} to=${task.to} />
-            </a>
-          </li>`)}
-        ${placed?.length > MOST_PALLETS && html`<li><a href=${href({ page: "tasks" })}>${t("and {count} more", { count: placed.length - MOST_PALLETS })}</a></li>`}
+        ${placed?.slice(0, MOST_PALLETS).map(
+          (task) => html`
+            <li key=${task.id}>
+              <a href=${href(withPanel("task", task.id))} class=${classes(task.id === selected && "selected")}>
+                <strong>${task.pallet}</strong>
+                ${
+                  task.status === "held"
+                    ? html`
+                        <${Badge} look=${TASK.held} />
+                      `
+                    : html`
+                        <${Progress} legs=${task.legs} />
+                      `
+                }
+                <${Trip} from=${task.from} to=${task.to} />
+              </a>
+            </li>
+          `,
+        )}
+        ${
+          placed?.length > MOST_PALLETS &&
+          html`
+            <li>
+              <a href=${href({ page: "tasks" })}>${t("and {count} more", { count: placed.length - MOST_PALLETS })}</a>
+            </li>
+          `
+        }
       </ul>
-    <//>`;
+    <//>
+  `;
 }
 
 export function OverviewPage({ where }) {
@@ -71,5 +122,6 @@ export function OverviewPage({ where }) {
         <${Legend} items=${legend.filter(Boolean)} />
       <//>
       <${Pallets} selected=${where.task} />
-    </div>`;
+    </div>
+  `;
 }

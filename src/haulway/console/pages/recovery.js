@@ -6,7 +6,7 @@ import { html, useState } from "../core/html.js";
 import { t } from "../core/language.js";
 import { session } from "../core/session.js";
 import { RECOVERY } from "../core/words.js";
-import { Blocker } from "../panels/device.js";
+import { Blockers } from "../panels/device.js";
 import { Actions } from "../ui/action.js";
 import { Badge, Card, Notice } from "../ui/parts.js";
 
@@ -36,7 +36,9 @@ export function Recovery({ safety, blockers }) {
     icon: "check",
     recovers: true,
     blocked: passed ? undefined : t("Verify first."),
-    text: safety.dispatch_held ? t("Nothing moves until dispatch is resumed.") : t("Dispatch is not held, so the devices may get work at once."),
+    text: safety.dispatch_held
+      ? t("Nothing moves until dispatch is resumed.")
+      : t("Dispatch is not held, so the devices may get work at once."),
     run: ask("safety/recover", { mode: "clear" }),
     done: cleared,
   };
@@ -48,27 +50,55 @@ export function Recovery({ safety, blockers }) {
     run: ask("safety/restore"),
     done: cleared,
   };
-  const remaining = current?.report.targets.filter((target) => target.result === "blocker_remains").flatMap((target) => target.blockers);
-  const result = current && (passed || current.report.result !== "verified_but_still_blocked") ? current.report.result : current && "blocker_remains";
+  const remaining = current?.report.targets
+    .filter((target) => target.result === "blocker_remains")
+    .flatMap((target) => target.blockers);
+  const result =
+    current && (passed || current.report.result !== "verified_but_still_blocked")
+      ? current.report.result
+      : current && "blocker_remains";
   return html`
     <${Card} title=${t("Recovery")} note=${t("Epoch {epoch}", { epoch })} kind="recovery">
-      ${!session.value.may_recover && html`
-        <${Notice}>${t("You may not recover from here. That takes a safety administrator, and a server whose access settings allow it.")}<//>`}
+      ${
+        !session.value.may_recover &&
+        html`
+          <${Notice}>
+            ${t("You may not recover from here. That takes a safety administrator, and a server whose access settings allow it.")}
+          <//>
+        `
+      }
       <ol class="steps">
         <li>
           <strong>${t("Go and look at each device, and deal with the cause")}</strong>
-          <div class="blockers">${blockers.map((blocker) => html`<${Blocker} blocker=${blocker} named />`)}</div>
+          <div class="blockers">
+            <${Blockers} of=${blockers} />
+          </div>
         </li>
         <li>
-          <strong>${t("Verify")}</strong><span class="muted">${t("Asks each device for fresh facts, and changes nothing.")}</span>
+          <strong>${t("Verify")}</strong>
+          <span class="muted">${t("Asks each device for fresh facts, and changes nothing.")}</span>
           <${Actions} of=${[verify]} lead=${!passed} />
-          ${result && html`<${Badge} look=${RECOVERY[result]} />`}
-          ${remaining?.length > 0 && html`<div class="blockers">${remaining.map((blocker) => html`<${Blocker} blocker=${blocker} named />`)}</div>`}
+          ${
+            result &&
+            html`
+              <${Badge} look=${RECOVERY[result]} />
+            `
+          }
+          ${
+            remaining?.length > 0 &&
+            html`
+              <div class="blockers">
+                <${Blockers} of=${remaining} />
+              </div>
+            `
+          }
         </li>
         <li>
-          <strong>${t("Clear the latch")}</strong><span class="muted">${t("It powers, enables and moves nothing.")}</span>
+          <strong>${t("Clear the latch")}</strong>
+          <span class="muted">${t("It powers, enables and moves nothing.")}</span>
           <${Actions} of=${[clear, restore]} lead=${passed} />
         </li>
       </ol>
-    <//>`;
+    <//>
+  `;
 }

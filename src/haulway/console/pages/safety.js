@@ -32,9 +32,15 @@ function Gate({ safety }) {
   return html`
     <${Card} kind="gate-state ${tone}">
       <span class="symbol"><${Icon} name=${state === "open" ? "safety" : icon} /></span>
-      <div><h2>${t(label)}</h2><p>${t(MEANING[state])}</p></div>
-      <p class="muted">${t("Stop all is software, and needs the network. It does not replace the hard-wired emergency stop.")}</p>
-    <//>`;
+      <div>
+        <h2>${t(label)}</h2>
+        <p>${t(MEANING[state])}</p>
+      </div>
+      <p class="muted">
+        ${t("Stop all is software, and needs the network. It does not replace the hard-wired emergency stop.")}
+      </p>
+    <//>
+  `;
 }
 
 function Restrictions({ safety }) {
@@ -47,88 +53,213 @@ function Restrictions({ safety }) {
   ];
   if (!rows.length) return null;
   const columns = [
-    [t("Kind"), (one) => html`<${Badge} look=${one.kind} />`],
-    [t("Name"), (one) => html`<${Name} name=${one.name} kind=${one.edges?.length ? null : undefined} />`],
-    [t("Devices"), (one) => one.devices && list(one.devices.slice(0, 3)) + (one.devices.length > 3 ? " …" : ""), "extra"],
+    [
+      t("Kind"),
+      (one) => html`
+        <${Badge} look=${one.kind} />
+      `,
+    ],
+    [
+      t("Name"),
+      (one) => html`
+        <${Name} name=${one.name} kind=${one.edges?.length ? null : undefined} />
+      `,
+    ],
+    [
+      t("Devices"),
+      (one) => one.devices && list(one.devices.slice(0, 3)) + (one.devices.length > 3 ? " …" : ""),
+      "extra",
+    ],
     [t("Reason"), (one) => said(one.reason) || null, "wraps minor"],
     [t("Who"), (one) => one.principal, "extra"],
     [t("Since"), (one) => time(one.since_unix_s), "number minor"],
-    ["", (one) => html`<${Actions} key=${one.name} of=${[one.action]} />`, "number"],
+    [
+      "",
+      (one) => html`
+        <${Actions} key=${one.name} of=${[one.action]} />
+      `,
+      "number",
+    ],
   ];
-  return html`<${Card} title=${t("Restrictions")}><${Table} columns=${columns} rows=${rows} /><//>`;
+  return html`
+    <${Card} title=${t("Restrictions")}><${Table} columns=${columns} rows=${rows} /><//>
+  `;
 }
 
 function DeviceFacts({ devices }) {
-  if (!devices) return html`<${Pending} />`;
-  if (!devices.length) return html`<${Empty} icon="device" title=${t("This site has no devices")} />`;
+  if (!devices)
+    return html`
+      <${Pending} />
+    `;
+  if (!devices.length)
+    return html`
+      <${Empty} icon="device" title=${t("This site has no devices")} />
+    `;
   const facts = Object.entries(FACTS).map(([name, [label]]) => [
     t(label),
-    (device) => html`<${Fact} device=${device} name=${name} />`,
+    (device) => html`
+      <${Fact} device=${device} name=${name} />
+    `,
     ["ready", "protective_stop"].includes(name) ? "extra" : name === "connected" ? "minor" : "",
   ]);
   const columns = [
-    [t("Device"), (device) => html`<${Name} name=${device.name} kind="device" />`],
-    [t("State"), (device) => html`<${Badge} look=${lookOf(device)} />`],
+    [
+      t("Device"),
+      (device) => html`
+        <${Name} name=${device.name} kind="device" />
+      `,
+    ],
+    [
+      t("State"),
+      (device) => html`
+        <${Badge} look=${lookOf(device)} />
+      `,
+    ],
     ...facts,
-    [t("Age of facts"), (device) => html`<span class=${device.fresh ? "muted" : "fault"}>${brief(device.age_s)}</span>`, "number"],
+    [
+      t("Age of facts"),
+      (device) => html`
+        <span class=${device.fresh ? "muted" : "fault"}>${brief(device.age_s)}</span>
+      `,
+      "number",
+    ],
   ];
   const rows = devices.toSorted((a, b) => (a.state === "open") - (b.state === "open"));
-  return html`<${Table} columns=${columns} rows=${rows} opens=${(device) => ["device", device.name]} />`;
+  return html`
+    <${Table} columns=${columns} rows=${rows} opens=${(device) => ["device", device.name]} />
+  `;
 }
 
 function LastStop() {
   const stops = useTopic("stops")?.toSorted((a, b) => a.proved - b.proved);
-  if (!stops) return html`<${Pending} />`;
-  if (!stops.length) return html`<${Empty} icon="stop" title=${t("No stop since the server started")}>${t("After a stop, this shows which device proved it, and how soon.")}<//>`;
+  if (!stops)
+    return html`
+      <${Pending} />
+    `;
+  if (!stops.length)
+    return html`
+      <${Empty} icon="stop" title=${t("No stop since the server started")}>
+        ${t("After a stop, this shows which device proved it, and how soon.")}
+      <//>
+    `;
   function result(stop) {
     if (stop.proved) return [text("Proved"), "quiet", "check"];
     return stop.required ? [text("Not proved"), "bad", "warning"] : [text("Out of service"), "quiet", "wrench"];
   }
   const columns = [
-    [t("Device"), (stop) => html`<${Name} name=${stop.name} />`],
-    [t("Result"), (stop) => html`<${Badge} look=${result(stop)} />`],
+    [
+      t("Device"),
+      (stop) => html`
+        <${Name} name=${stop.name} />
+      `,
+    ],
+    [
+      t("Result"),
+      (stop) => html`
+        <${Badge} look=${result(stop)} />
+      `,
+    ],
     [t("Detail"), (stop) => said(stop.detail) || (stop.reason && reasonName(stop.reason)), "wraps"],
     [t("Took"), (stop) => brief(stop.duration_s), "number"],
   ];
-  return html`<${Table} columns=${columns} rows=${stops} />`;
+  return html`
+    <${Table} columns=${columns} rows=${stops} />
+  `;
 }
 
 function Areas() {
   const columns = [
-    [t("Area"), (area) => html`<strong>${area.name}</strong>`],
+    [
+      t("Area"),
+      (area) => html`
+        <strong>${area.name}</strong>
+      `,
+    ],
     [t("Stations"), (area) => area.stations.length],
     [t("Machines"), (area) => list(area.devices) || null, "wraps minor"],
-    ["", ({ name: area }) => html`<${Actions} of=${[stopPart({ area }), lock({ area }), closeLanes({ area })]} />`, "number"],
+    [
+      "",
+      ({ name: area }) => html`
+        <${Actions} of=${[stopPart({ area }), lock({ area }), closeLanes({ area })]} />
+      `,
+      "number",
+    ],
   ];
-  return html`<${Table} columns=${columns} rows=${[...site.value.areas.values()]} />`;
+  return html`
+    <${Table} columns=${columns} rows=${[...site.value.areas.values()]} />
+  `;
 }
 
 export function SafetyPage({ where }) {
   const [safety, devices] = [useTopic("safety"), useTopic("devices")];
   const warnings = useRead("system", {}, 60).data?.access.warnings ?? [];
-  if (!safety) return html`<${Pending} />`;
+  if (!safety)
+    return html`
+      <${Pending} />
+    `;
   const quarantined = devices?.filter((device) => ["quarantined", "recovering"].includes(device.state)) ?? [];
-  const latches = [...safety.blockers, ...[...quarantined, ...safety.participants].flatMap((one) => one.blockers)];
-  const blockers = [...Map.groupBy(latches, (one) => `${one.source} ${one.reason}`).values()].map(([first]) => first);
+  const blockers = [...safety.blockers, ...[...quarantined, ...safety.participants].flatMap((one) => one.blockers)];
   const views = {
-    devices: [t("Device facts"), html`<${DeviceFacts} devices=${devices} />`],
-    stop: [t("Last stop"), html`<${LastStop} />`],
-    ...(site.value.areas.size && { areas: [t("Areas"), html`<${Areas} />`] }),
-    events: [t("Events"), html`<${Events} />`],
-    audit: [t("Audit log"), html`<${Audit} />`],
+    devices: [
+      t("Device facts"),
+      html`
+        <${DeviceFacts} devices=${devices} />
+      `,
+    ],
+    stop: [
+      t("Last stop"),
+      html`
+        <${LastStop} />
+      `,
+    ],
+    ...(site.value.areas.size && {
+      areas: [
+        t("Areas"),
+        html`
+          <${Areas} />
+        `,
+      ],
+    }),
+    events: [
+      t("Events"),
+      html`
+        <${Events} />
+      `,
+    ],
+    audit: [
+      t("Audit log"),
+      html`
+        <${Audit} />
+      `,
+    ],
   };
   const view = Object.hasOwn(views, where.view) ? where.view : safety.dispatch_held ? "stop" : "devices";
   const latched = ["latched", "recovering"].includes(safety.state) || blockers.length > 0;
   return html`
     <${PageHead} title=${t("Safety")} />
-    ${warnings.map((warning) => html`<${Notice} tone="warn">${said(warning)}<//>`)}
+    ${warnings.map(
+      (warning) => html`
+        <${Notice} tone="warn">${said(warning)}<//>
+      `,
+    )}
     <${Gate} safety=${safety} />
-    ${latched && html`<${Recovery} safety=${safety} blockers=${blockers} />`}
+    ${
+      latched &&
+      html`
+        <${Recovery} safety=${safety} blockers=${blockers} />
+      `
+    }
     <${Restrictions} safety=${safety} />
     <${Card} kind="fills">
       <div class="filters">
-        <${Tabs} label=${t("Safety")} value=${view} options=${Object.entries(views).map(([key, [label]]) => [key, label])} onChange=${(key) => refine({ view: key })} />
+        <${Tabs}
+          label=${t("Safety")}
+          value=${view}
+          options=${Object.entries(views).map(([key, [label]]) => [key, label])}
+          onChange=${(key) => refine({ view: key })}
+        />
       </div>
       ${views[view][1]}
-    <//>`;
+    <//>
+  `;
 }

@@ -14,19 +14,40 @@ const PAGE_SIZE = 50;
 
 function arrival(task) {
   if (task.finished_unix_s) return time(task.finished_unix_s);
-  return task.eta_unix_s && html`<span class="muted">≈ ${time(task.eta_unix_s)}</span>`;
+  return (
+    task.eta_unix_s &&
+    html`
+      <span class="muted">${`≈ ${time(task.eta_unix_s)}`}</span>
+    `
+  );
 }
 
 function List({ filter }) {
   const [trail, setTrail] = useState([]);
   const read = useRead("tasks", { ...filter, newest_first: true, limit: PAGE_SIZE, after: trail.at(-1) }, 2);
   const columns = [
-    [t("Task"), (task) => html`<${Name} name=${task.id} kind="task" />`],
+    [
+      t("Task"),
+      (task) => html`
+        <${Name} name=${task.id} kind="task" />
+      `,
+    ],
     [t("Pallet"), (task) => task.pallet, "code"],
     [t("From"), (task) => task.from],
     [t("To"), (task) => task.to],
-    [t("Status"), (task) => html`<${Badge} look=${TASK[task.status]} />`],
-    [t("Legs"), (task) => html`<${Progress} legs=${task.legs} />`, "minor"],
+    [
+      t("Status"),
+      (task) => html`
+        <${Badge} look=${TASK[task.status]} />
+      `,
+    ],
+    [
+      t("Legs"),
+      (task) => html`
+        <${Progress} legs=${task.legs} />
+      `,
+      "minor",
+    ],
     [t("Now on"), (task) => (task.finished_unix_s ? null : task.location), "extra"],
     [t("Created"), (task) => time(task.created_unix_s), "number extra"],
     [t("Arrival"), arrival, "number minor"],
@@ -34,11 +55,28 @@ function List({ filter }) {
   const filtered = filter.status || filter.text;
   return html`
     <${Pending} read=${read} />
-    ${read.data?.items.length > 0 && html`<${Table} columns=${columns} rows=${read.data.items} opens=${(task) => ["task", task.id]} />`}
-    ${read.data?.items.length === 0 && (filtered
-      ? html`<${Empty} icon="search" title=${t("No task matches")}>${t("The search takes the start of a task's id or of a pallet's code.")}<//>`
-      : html`<${Empty} icon="tasks" title=${t("No tasks yet")}>${t("Create one, import a list, or let your warehouse system send them.")}<//>`)}
-    <${Pager} trail=${trail} next=${read.data?.next} onChange=${setTrail} />`;
+    ${
+      read.data?.items.length > 0 &&
+      html`
+        <${Table} columns=${columns} rows=${read.data.items} opens=${(task) => ["task", task.id]} />
+      `
+    }
+    ${
+      read.data?.items.length === 0 &&
+      (filtered
+        ? html`
+            <${Empty} icon="search" title=${t("No task matches")}>
+              ${t("The search takes the start of a task's id or of a pallet's code.")}
+            <//>
+          `
+        : html`
+            <${Empty} icon="tasks" title=${t("No tasks yet")}>
+              ${t("Create one, import a list, or let your warehouse system send them.")}
+            <//>
+          `)
+    }
+    <${Pager} trail=${trail} next=${read.data?.next} onChange=${setTrail} />
+  `;
 }
 
 export function TasksPage({ where }) {
@@ -46,15 +84,28 @@ export function TasksPage({ where }) {
   const statuses = [[undefined, t("All")], ...Object.entries(TASK).map(([status, [label]]) => [status, t(label)])];
   return html`
     <${PageHead} title=${t("Tasks")}>
-      <a class="button" href=${url("task-export", filter)} download><${Icon} name="download" />${t("Export")}</a>
+      <a class="button" href=${url("task-export", filter)} download>
+        <${Icon} name="download" />
+        ${t("Export")}
+      </a>
       <${Do} action=${importFile()} />
       <${Do} action=${create()} kind="primary" />
     <//>
     <${Card} kind="fills">
       <div class="filters">
-        <${Tabs} label=${t("Status")} options=${statuses} value=${where.status} onChange=${(status) => refine({ status })} />
-        <${SearchBox} label=${t("Task id or pallet code")} value=${where.text ?? ""} onInput=${(text) => refine({ text })} />
+        <${Tabs}
+          label=${t("Status")}
+          options=${statuses}
+          value=${where.status}
+          onChange=${(status) => refine({ status })}
+        />
+        <${SearchBox}
+          label=${t("Task id or pallet code")}
+          value=${where.text ?? ""}
+          onInput=${(text) => refine({ text })}
+        />
       </div>
       <${List} key=${JSON.stringify(filter)} filter=${filter} />
-    <//>`;
+    <//>
+  `;
 }

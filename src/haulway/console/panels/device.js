@@ -11,7 +11,7 @@ import { AlarmsOf } from "../ui/alarm.js";
 import { Facts, Name, Notice, Pending, Section } from "../ui/parts.js";
 import { Panel } from "./panel.js";
 import { SignalsOf } from "./signals.js";
-import { Bookings } from "./station.js";
+import { Bookings, Names } from "./station.js";
 import { Messages, Vehicle } from "./vehicle.js";
 
 // Each fact's name, and the value that needs attention.
@@ -27,30 +27,74 @@ export const FACTS = {
 /** An old sample proves nothing, so its facts are shown as unknown. */
 export function Fact({ device, name }) {
   const value = device.fresh ? device.facts[name] : null;
-  if (value === null) return html`<span class="fact unknown">${t("Unknown")}</span>`;
-  return html`<span class="fact ${value === FACTS[name][1] ? "bad" : value ? "" : "muted"}">${value ? t("Yes") : t("No")}</span>`;
+  if (value === null)
+    return html`
+      <span class="fact unknown">${t("Unknown")}</span>
+    `;
+  return html`
+    <span class="fact ${value === FACTS[name][1] ? "bad" : value ? "" : "muted"}">${value ? t("Yes") : t("No")}</span>
+  `;
 }
 
 export function lookOf(device) {
   if (device.state === "open" && device.held) return [text("Stopped"), "quiet", "pause"];
-  return deviceLook(device.state, device.blockers.map((blocker) => blocker.reason));
+  return deviceLook(
+    device.state,
+    device.blockers.map((blocker) => blocker.reason),
+  );
 }
 
-export const Blocker = ({ blocker, named }) => html`
-  <${Notice} tone="warn">
-    <strong>${reasonName(blocker.reason)}</strong>
-    <p>${named ? html`<${Name} name=${blocker.source} />` : blocker.source} ${said(blocker.detail)}</p>
-    <p>${reasonRemedy(blocker.reason)}</p>
-  <//>`;
+/** Those with the same cause stand together. */
+export function Blockers({ of }) {
+  const alike = Map.groupBy(of, ({ reason, detail }) => `${reason} ${detail}`);
+  return [...alike.values()].map((blockers) => {
+    const [{ reason, detail }] = blockers;
+    return html`
+      <${Notice} tone="warn">
+        <strong>${reasonName(reason)}</strong>
+        <p>
+          <${Names} names=${[...new Set(blockers.map(({ source }) => source))]} />
+          ${` ${said(detail)}`}
+        </p>
+        <p>${reasonRemedy(reason)}</p>
+      <//>
+    `;
+  });
+}
 
 function Machine({ name, carrier, explained }) {
   return html`
-    ${!explained && html`<${Notice}>${said(carrier.waiting_for)}<//>`}
-    <${Facts} rows=${[
-      carrier.kind === "lift" && [t("At or bound for"), html`<${Name} name=${carrier.landing} />`],
-      [t("Pallet"), carrier.pallets.length ? html`<strong>${list(carrier.pallets)}</strong>` : null],
-    ]} />
-    ${carrier.kind === "lift" && html`<${Actions} of=${[devices.callLift(name)]} />`}`;
+    ${
+      !explained &&
+      html`
+        <${Notice}>${said(carrier.waiting_for)}<//>
+      `
+    }
+    <${Facts}
+      rows=${[
+        carrier.kind === "lift" && [
+          t("At or bound for"),
+          html`
+            <${Name} name=${carrier.landing} />
+          `,
+        ],
+        [
+          t("Pallet"),
+          carrier.pallets.length
+            ? html`
+                <strong>${list(carrier.pallets)}</strong>
+              `
+            : null,
+        ],
+      ]}
+    />
+    ${
+      carrier.kind === "lift" &&
+      html`
+        <${Actions} of=${[devices.callLift(name)]} />
+      `
+    }
+  `;
 }
 
 function Details({ name, device }) {
@@ -70,28 +114,86 @@ function Details({ name, device }) {
   ];
   return html`
     <${AlarmsOf} name=${name} />
-    ${blockers.map((blocker) => html`<${Blocker} blocker=${blocker} />`)}
-    ${device.shadow && html`<${Notice} tone="warn">${t("In shadow mode: its facts do not block commands.")}<//>`}
-    ${carrier?.outage === "draining" && html`<${Notice}>${t("It delivers what it has, and gets no more work.")}<//>`}
-    ${isVehicle ? html`<${Vehicle} name=${name} explained=${explained} />` : carrier && html`<${Machine} name=${name} carrier=${carrier} explained=${explained} />`}
+    <${Blockers} of=${blockers} />
+    ${
+      device.shadow &&
+      html`
+        <${Notice} tone="warn">${t("In shadow mode: its facts do not block commands.")}<//>
+      `
+    }
+    ${
+      carrier?.outage === "draining" &&
+      html`
+        <${Notice}>${t("It delivers what it has, and gets no more work.")}<//>
+      `
+    }
+    ${
+      isVehicle
+        ? html`
+            <${Vehicle} name=${name} explained=${explained} />
+          `
+        : carrier &&
+          html`
+            <${Machine} name=${name} carrier=${carrier} explained=${explained} />
+          `
+    }
     <${Bookings} tasks=${carrier?.booked} />
     <${Section} title=${t("Safety")}>
-      <${Facts} rows=${[
-        ...Object.entries(FACTS).map(([fact, [label]]) => [t(label), html`<${Fact} device=${device} name=${fact} />`]),
-        [t("Age of facts"), brief(device.age_s)],
-      ]} />
+      <${Facts}
+        rows=${[
+          ...Object.entries(FACTS).map(([fact, [label]]) => [
+            t(label),
+            html`
+              <${Fact} device=${device} name=${fact} />
+            `,
+          ]),
+          [t("Age of facts"), brief(device.age_s)],
+        ]}
+      />
       <${Actions} of=${actions} />
     <//>
-    ${isVehicle ? mayOperate() && html`<${Messages} name=${name} />` : html`<${SignalsOf} device=${name} />`}`;
+    ${
+      isVehicle
+        ? mayOperate() &&
+          html`
+            <${Messages} name=${name} />
+          `
+        : html`
+            <${SignalsOf} device=${name} />
+          `
+    }
+  `;
 }
 
 export function DevicePanel({ name }) {
   const all = useTopic("devices");
   const device = all?.find((one) => one.name === name);
   return html`
-    <${Panel} kind=${device ? kindName(device.kind) : t("Device")} icon=${kindIcon(device?.kind)} name=${name} look=${device && lookOf(device)}>
-      ${!all && html`<${Pending} />`}
-      ${all && !device && html`<${Notice} tone="warn">${t("No driver runs a device named {name}.", { name })}<//>`}
-      ${device && html`<${Details} name=${name} device=${device} />`}
-    <//>`;
+    <${Panel}
+      kind=${device ? kindName(device.kind) : t("Device")}
+      icon=${kindIcon(device?.kind)}
+      name=${name}
+      look=${device && lookOf(device)}
+    >
+      ${
+        !all &&
+        html`
+          <${Pending} />
+        `
+      }
+      ${
+        all &&
+        !device &&
+        html`
+          <${Notice} tone="warn">${t("No driver runs a device named {name}.", { name })}<//>
+        `
+      }
+      ${
+        device &&
+        html`
+          <${Details} name=${name} device=${device} />
+        `
+      }
+    <//>
+  `;
 }

@@ -16,16 +16,30 @@ export function Panel({ kind, icon, name, look, children }) {
   return html`
     <aside class="panel" ref=${panel} tabindex="-1" aria-label="${kind} ${name}">
       <header>
-        <span class="kind"><${Icon} name=${icon} />${kind}</span>
+        <span class="kind">
+          <${Icon} name=${icon} />
+          ${kind}
+        </span>
         <a class="plain" href=${href(withPanel(null))} aria-label=${t("Close")}><${Icon} name="close" /></a>
         <h2>${name}</h2>
-        ${look && html`<${Badge} look=${look} />`}
+        ${
+          look &&
+          html`
+            <${Badge} look=${look} />
+          `
+        }
       </header>
       <div class="body">${children}</div>
-    </aside>`;
+    </aside>
+  `;
 }
 
 export function ShowOnMap({ kind, name }) {
   if (route.value.page === "map") return null;
-  return html`<a class="with-icon" href=${href({ page: "map", [kind]: name })}><${Icon} name="map" />${t("Show on the map")}</a>`;
+  return html`
+    <a class="with-icon" href=${href({ page: "map", [kind]: name })}>
+      <${Icon} name="map" />
+      ${t("Show on the map")}
+    </a>
+  `;
 }

@@ -34,7 +34,10 @@ function placeOf({ map, x, y, theta }) {
 export function Vehicle({ name, explained }) {
   const read = useRead(path`vehicles/${name}`, {}, 0.5);
   const vehicle = read.data;
-  if (!vehicle || read.error) return html`<${Pending} read=${read} />`;
+  if (!vehicle || read.error)
+    return html`
+      <${Pending} read=${read} />
+    `;
   const moves = [
     vehicle.paused ? devices.unpause(name) : devices.pause(name),
     devices.send(name, vehicle.map),
@@ -43,20 +46,47 @@ export function Vehicle({ name, explained }) {
     !vehicle.online && vehicle.doing !== "gone" && devices.confirmGone(name),
   ];
   return html`
-    ${vehicle.waiting_for && !explained && html`<${Notice}>${said(vehicle.waiting_for)}<//>`}
-    <${Facts} rows=${[
-      [t("Doing"), doingName(vehicle)],
-      vehicle.errors.length > 0 && [t("It reports"), vehicle.errors.map((error) => html`<p>${error}</p>`)],
-      [t("Heading for"), html`<${Name} name=${vehicle.goal} />`],
-      [t("Pallet"), vehicle.pallet && html`<strong>${vehicle.pallet}</strong>`],
-      [t("Position"), placeOf(vehicle)],
-      [t("Last node"), vehicle.node],
-      [t("Battery"), battery(vehicle)],
-      [t("Mode"), vehicle.mode && t(MODES[vehicle.mode] ?? vehicle.mode)],
-      [t("Fleet"), vehicle.fleet],
-    ]} />
+    ${
+      vehicle.waiting_for &&
+      !explained &&
+      html`
+        <${Notice}>${said(vehicle.waiting_for)}<//>
+      `
+    }
+    <${Facts}
+      rows=${[
+        [t("Doing"), doingName(vehicle)],
+        vehicle.errors.length > 0 && [
+          t("It reports"),
+          vehicle.errors.map(
+            (error) => html`
+              <p>${error}</p>
+            `,
+          ),
+        ],
+        [
+          t("Heading for"),
+          html`
+            <${Name} name=${vehicle.goal} />
+          `,
+        ],
+        [
+          t("Pallet"),
+          vehicle.pallet &&
+            html`
+              <strong>${vehicle.pallet}</strong>
+            `,
+        ],
+        [t("Position"), placeOf(vehicle)],
+        [t("Last node"), vehicle.node],
+        [t("Battery"), battery(vehicle)],
+        [t("Mode"), vehicle.mode && t(MODES[vehicle.mode] ?? vehicle.mode)],
+        [t("Fleet"), vehicle.fleet],
+      ]}
+    />
     <${ShowOnMap} kind="device" name=${name} />
-    <${Actions} of=${moves} />`;
+    <${Actions} of=${moves} />
+  `;
 }
 
 function indented(payload) {
@@ -75,18 +105,40 @@ export function Messages({ name }) {
   return html`
     <${Section} title=${t("Recent messages")}>
       <${Pending} read=${read} />
-      ${messages?.length === 0 && html`<p class="muted">${t("None yet.")}</p>`}
+      ${
+        messages?.length === 0 &&
+        html`
+          <p class="muted">${t("None yet.")}</p>
+        `
+      }
       <ol class="messages">
-        ${messages?.map((message) => html`
-          <li class=${classes(message.fault && "faulty")}>
-            <button aria-expanded=${open?.message === message} onClick=${() => setOpen(open?.message === message ? null : { message, messages })}>
-              <time>${time(message.at_unix_s)}</time>
-              <span class="muted">${message.to_vehicle ? t("sent") : t("received")}</span>
-              <code>${message.topic.split("/").at(-1)}</code>
-              ${message.fault && html`<span class="fault">${message.fault}</span>`}
-            </button>
-            ${open?.message === message && html`<pre tabindex="0">${indented(message.payload)}</pre>`}
-          </li>`)}
+        ${messages?.map(
+          (message) => html`
+            <li class=${classes(message.fault && "faulty")}>
+              <button
+                aria-expanded=${open?.message === message}
+                onClick=${() => setOpen(open?.message === message ? null : { message, messages })}
+              >
+                <time>${time(message.at_unix_s)}</time>
+                <span class="muted">${message.to_vehicle ? t("sent") : t("received")}</span>
+                <code>${message.topic.split("/").at(-1)}</code>
+                ${
+                  message.fault &&
+                  html`
+                    <span class="fault">${message.fault}</span>
+                  `
+                }
+              </button>
+              ${
+                open?.message === message &&
+                html`
+                  <pre tabindex="0">${indented(message.payload)}</pre>
+                `
+              }
+            </li>
+          `,
+        )}
       </ol>
-    <//>`;
+    <//>
+  `;
 }

@@ -37,13 +37,31 @@ export function Do({ action, kind }) {
     setBusy(false);
   }
   return html`
-    <button type="button" class=${classes("button", kind)} disabled=${Boolean(refusal)} aria-busy=${busy} title=${refusal} onClick=${onClick}>
-      ${action.icon && html`<${Icon} name=${action.icon} />`}${action.label}
-    </button>`;
+    <button
+      type="button"
+      class=${classes("button", kind)}
+      disabled=${Boolean(refusal)}
+      aria-busy=${busy}
+      title=${refusal}
+      onClick=${onClick}
+    >
+      ${
+        action.icon &&
+        html`
+          <${Icon} name=${action.icon} />
+        `
+      }${action.label}
+    </button>
+  `;
 }
 
 /** Keyed, so that a button never turns into another one under a finger. */
 export const Actions = ({ of, lead }) => html`
   <div class="actions">
-    ${of.filter(Boolean).map((action, at) => html`<${Do} key=${action.label} action=${action} kind=${lead && !at && "primary"} />`)}
-  </div>`;
+    ${of.filter(Boolean).map(
+      (action, at) => html`
+        <${Do} key=${action.label} action=${action} kind=${lead && !at && "primary"} />
+      `,
+    )}
+  </div>
+`;

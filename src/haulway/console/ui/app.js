@@ -46,44 +46,103 @@ function Navigation({ page, inert }) {
   useEffect(() => {
     document.title = `${alarms.length ? `(${alarms.length}) ` : ""}${t(PAGES.get(page)[0])} · ${site.value.name} · Haulway`;
   });
-  const count = html`<span class=${classes("count", alarms.some((alarm) => !alarm.acknowledged_by) && "new")}>${alarms.length}</span>`;
+  const count = html`
+    <span class=${classes("count", alarms.some((alarm) => !alarm.acknowledged_by) && "new")}>${alarms.length}</span>
+  `;
   return html`
     <nav inert=${inert} aria-label=${t("Pages")}>
-      ${[...PAGES].map(([name, [label, icon]]) => html`
-        <a href=${href({ page: name })} aria-current=${name === page ? "page" : null}>
-          <${Icon} name=${icon} /><span>${t(label)}</span>${name === "alarms" && alarms.length > 0 && count}
-        </a>`)}
+      ${[...PAGES].map(
+        ([name, [label, icon]]) => html`
+          <a href=${href({ page: name })} aria-current=${name === page ? "page" : null}>
+            <${Icon} name=${icon} />
+            <span>${t(label)}</span>
+            ${name === "alarms" && alarms.length > 0 && count}
+          </a>
+        `,
+      )}
       <div class="who">
         <${Icon} name="user" />
-        ${who.authentication === "none"
-          ? html`<span>${t("No sign-in")}</span>`
-          : html`<span>${who.principal}<small>${t(ROLES[who.roles.at(-1)])}</small></span>`}
+        ${
+          who.authentication === "none"
+            ? html`
+                <span>${t("No sign-in")}</span>
+              `
+            : html`
+                <span>
+                  ${who.principal}
+                  <small>${t(ROLES[who.roles.at(-1)])}</small>
+                </span>
+              `
+        }
       </div>
-      ${["token", "jwt"].includes(who.authentication) && html`
-        <button onClick=${() => signOut().catch((error) => toast(explain(error), "bad"))}><${Icon} name="leave" /><span>${t("Sign out")}</span></button>`}
-    </nav>`;
+      ${
+        ["token", "jwt"].includes(who.authentication) &&
+        html`
+          <button onClick=${() => signOut().catch((error) => toast(explain(error), "bad"))}>
+            <${Icon} name="leave" />
+            <span>${t("Sign out")}</span>
+          </button>
+        `
+      }
+    </nav>
+  `;
 }
 
 function Status() {
   const [safety, stale, nowS] = [useTopic("safety"), useCell(staleSince) !== null, useNowS()];
   return html`
-    ${safety && !stale && html`<time class="clock">${time(nowS)}${clockSpeed() !== 1 && html`<small>${clockSpeed()}×</small>`}</time>`}
-    ${safety && html`<a class="gate" href=${href({ page: "safety" })}><${Badge} look=${GATE[stale ? "unknown" : gateState(safety)]} /></a>`}`;
+    ${
+      safety &&
+      !stale &&
+      html`
+        <time class="clock">
+          ${time(nowS)}${
+            clockSpeed() !== 1 &&
+            html`
+              <small>${clockSpeed()}×</small>
+            `
+          }
+        </time>
+      `
+    }
+    ${
+      safety &&
+      html`
+        <a class="gate" href=${href({ page: "safety" })}>
+          <${Badge} look=${GATE[stale ? "unknown" : gateState(safety)]} />
+        </a>
+      `
+    }
+  `;
 }
 
 /** A fault in one view must not take Stop all off the screen. */
 function Contained({ children }) {
   const [error] = useErrorBoundary(reportError);
-  return error ? html`<${Empty} icon="warning" title=${t("This view could not be shown")}>${t("Reload the page. Stop all still works.")}<//>` : children;
+  return error
+    ? html`
+        <${Empty} icon="warning" title=${t("This view could not be shown")}>
+          ${t("Reload the page. Stop all still works.")}
+        <//>
+      `
+    : children;
 }
 
 function Workspace({ page, where, inert }) {
   const kind = PANELS.find((each) => where[each]);
   return html`
     <div class="workspace" inert=${inert}>
-      <main class="page ${page}-page"><${Contained} key=${page}><${PAGES.get(page)[2]} where=${where} /><//></main>
-      ${kind && html`<${Contained} key="${kind} ${where[kind]}"><${PANEL_OF[kind]} name=${where[kind]} /><//>`}
-    </div>`;
+      <main class="page ${page}-page">
+        <${Contained} key=${page}><${PAGES.get(page)[2]} where=${where} /><//>
+      </main>
+      ${
+        kind &&
+        html`
+          <${Contained} key="${kind} ${where[kind]}"><${PANEL_OF[kind]} name=${where[kind]} /><//>
+        `
+      }
+    </div>
+  `;
 }
 
 function closeOnEscape(event) {
@@ -101,26 +160,73 @@ export function App() {
   useEffect(() => void (document.documentElement.lang = code), [code]);
   return html`
     <header class="top">
-      <a class="brand" href="#/overview" aria-label="Haulway"><img src="/console/logo.svg" alt="" /><span>Haulway</span></a>
+      <a class="brand" href="#/overview" aria-label="Haulway">
+        <img src="/console/logo.svg" alt="" />
+        <span>Haulway</span>
+      </a>
       <span class="site-name">${who && layout.name}</span>
-      ${who && html`<${Find} key=${code} /><${Status} key="status ${code}" />`}
-      <button class="plain language" lang=${inChinese() ? "en" : "zh-CN"} onClick=${() => setLanguage(inChinese() ? "en" : "zh-CN")}>
-        <${Icon} name="globe" />${inChinese() ? "English" : "中文"}
+      ${
+        who &&
+        html`
+          <${Find} key=${code} />
+          <${Status} key="status ${code}" />
+        `
+      }
+      <button
+        class="plain language"
+        lang=${inChinese() ? "en" : "zh-CN"}
+        onClick=${() => setLanguage(inChinese() ? "en" : "zh-CN")}
+      >
+        <${Icon} name="globe" />
+        ${inChinese() ? "English" : "中文"}
       </button>
       <${StopAll} code=${code} />
     </header>
     <div class="below" key=${code}>
-      ${who && html`<${Navigation} page=${page} inert=${modal} />`}
+      ${
+        who &&
+        html`
+          <${Navigation} page=${page} inert=${modal} />
+        `
+      }
       <div class=${classes("content", who && stale && "stale")}>
         <${Contained}><${Banners} /><//>
         <div class="stage">
-          ${who === undefined && html`<${Pending} />`}
-          ${who === null && html`<${SignIn} />`}
-          ${who && html`<${Workspace} page=${page} where=${where} inert=${modal} />`}
-          ${who && demo && html`<${Contained}><${DemoBar} inert=${modal} /><//>`}
-          ${who && action && html`<${Dialog} key=${action} action=${action} />`}
+          ${
+            who === undefined &&
+            html`
+              <${Pending} />
+            `
+          }
+          ${
+            who === null &&
+            html`
+              <${SignIn} />
+            `
+          }
+          ${
+            who &&
+            html`
+              <${Workspace} page=${page} where=${where} inert=${modal} />
+            `
+          }
+          ${
+            who &&
+            demo &&
+            html`
+              <${Contained}><${DemoBar} inert=${modal} /><//>
+            `
+          }
+          ${
+            who &&
+            action &&
+            html`
+              <${Dialog} key=${action} action=${action} />
+            `
+          }
           <${Toasts} />
         </div>
       </div>
-    </div>`;
+    </div>
+  `;
 }

@@ -11,13 +11,28 @@ export function Bars({ bars, steps, format }) {
   const lines = Array.from({ length: GRID_LINES + 1 }, (_, at) => (GRID_LINES - at) * step);
   return html`
     <div class="bars">
-      <div class="grid" aria-hidden="true">${lines.map((value) => html`<div><span>${value ? format(value) : 0}</span></div>`)}</div>
+      <div class="grid" aria-hidden="true">
+        ${lines.map(
+          (value) => html`
+            <div><span>${value ? format(value) : 0}</span></div>
+          `,
+        )}
+      </div>
       <ol>
-        ${bars.map((bar, at) => html`
-          <li title=${bar.title} aria-label=${bar.title}>
-            <i style=${{ height: `${(100 * (bar.value ?? 0)) / (step * GRID_LINES)}%` }} />
-            ${at % every === 0 && html`<span>${bar.label}</span>`}
-          </li>`)}
+        ${bars.map(
+          (bar, at) => html`
+            <li title=${bar.title} aria-label=${bar.title}>
+              <i style=${{ height: `${(100 * (bar.value ?? 0)) / (step * GRID_LINES)}%` }} />
+              ${
+                at % every === 0 &&
+                html`
+                  <span>${bar.label}</span>
+                `
+              }
+            </li>
+          `,
+        )}
       </ol>
-    </div>`;
+    </div>
+  `;
 }

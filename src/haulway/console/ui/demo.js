@@ -10,7 +10,11 @@ const any = (items) => items[Math.floor(Math.random() * items.length)];
 
 async function busyVehicle() {
   const vehicles = (await get("vehicles")).items.filter((vehicle) => vehicle.available);
-  return (any(vehicles.filter((one) => one.driving && one.loaded)) ?? any(vehicles.filter((one) => one.driving)) ?? any(vehicles))?.serial;
+  return (
+    any(vehicles.filter((one) => one.driving && one.loaded)) ??
+    any(vehicles.filter((one) => one.driving)) ??
+    any(vehicles)
+  )?.serial;
 }
 
 /** A hand-over that a pallet will reach soon. One in a hoist is nearest to its next. */
@@ -22,10 +26,25 @@ async function nextStop() {
 
 // Each is [its button, the button that ends it, what the visitor is told, how its target is chosen].
 const FAULTS = {
-  stall: [text("Stall a vehicle"), text("Free {name}"), text("{name} has stalled. Watch the others go round or wait."), busyVehicle],
-  estop: [text("Press an e-stop"), text("Release {name}"), text("The emergency stop of {name} is pressed."), busyVehicle],
+  stall: [
+    text("Stall a vehicle"),
+    text("Free {name}"),
+    text("{name} has stalled. Watch the others go round or wait."),
+    busyVehicle,
+  ],
+  estop: [
+    text("Press an e-stop"),
+    text("Release {name}"),
+    text("The emergency stop of {name} is pressed."),
+    busyVehicle,
+  ],
   misread: [text("Misread a tag"), null, text("The next tag at {name} will read wrong, and raise an alarm."), nextStop],
-  lift_fault: [text("Break a hoist"), text("Repair {name}"), text("{name} has a fault. Repair it, then reset the fault."), () => any([...site.value.lifts.keys()])],
+  lift_fault: [
+    text("Break a hoist"),
+    text("Repair {name}"),
+    text("{name} has a fault. Repair it, then reset the fault."),
+    () => any([...site.value.lifts.keys()]),
+  ],
 };
 
 function cause(kind) {
@@ -49,8 +68,18 @@ export function DemoBar({ inert }) {
   const faults = (useRead("demo", {}, 3).data?.faults ?? []).filter(({ kind }) => FAULTS[kind]?.[1]);
   return html`
     <section class="demo" inert=${inert} aria-label=${t("Demo")}>
-      <strong>${t("Demo")}</strong><span class="muted">${t("Cause a fault, and watch the recovery:")}</span>
-      ${Object.keys(FAULTS).map((kind) => html`<${Do} key=${kind} action=${cause(kind)} />`)}
-      ${faults.map((fault) => html`<${Do} key="${fault.kind} ${fault.target}" action=${mend(fault)} kind="primary" />`)}
-    </section>`;
+      <strong>${t("Demo")}</strong>
+      <span class="muted">${t("Cause a fault, and watch the recovery:")}</span>
+      ${Object.keys(FAULTS).map(
+        (kind) => html`
+          <${Do} key=${kind} action=${cause(kind)} />
+        `,
+      )}
+      ${faults.map(
+        (fault) => html`
+          <${Do} key="${fault.kind} ${fault.target}" action=${mend(fault)} kind="primary" />
+        `,
+      )}
+    </section>
+  `;
 }

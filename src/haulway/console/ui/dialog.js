@@ -12,20 +12,70 @@ const MAX_SUGGESTIONS = 2000;
 /** A field is { name, label, type, value, optional, hint, half }, with `options` or `suggestions`. */
 function Field({ name, label, type = "text", value, optional, hint, half, options, suggestions, ...limits }) {
   if (type === "checkbox") {
-    return html`<label class="tick"><input type="checkbox" name=${name} required=${!optional} /><span>${label}</span></label>`;
+    return html`
+      <label class="tick">
+        <input type="checkbox" name=${name} required=${!optional} />
+        <span>${label}</span>
+      </label>
+    `;
   }
   const id = `field-${name}`;
   const shared = { id, name, required: !optional, "aria-describedby": hint && `${id}-hint` };
   const control = options
-    ? html`<select ...${shared}>${options.map(([key, shown]) => html`<option value=${key}>${shown ?? key}</option>`)}</select>`
-    : html`<input ...${shared} type=${type} defaultValue=${value} maxlength="200" list=${suggestions && `${id}-list`} autocomplete="off" spellcheck=${false} ...${limits} />`;
+    ? html`
+        <select ...${shared}>
+          ${options.map(
+            ([key, shown]) => html`
+              <option value=${key}>${shown ?? key}</option>
+            `,
+          )}
+        </select>
+      `
+    : html`
+        <input
+          ...${shared}
+          type=${type}
+          defaultValue=${value}
+          maxlength="200"
+          list=${suggestions && `${id}-list`}
+          autocomplete="off"
+          spellcheck=${false}
+          ...${limits}
+        />
+      `;
   return html`
     <div class=${classes("field", half && "half")}>
-      <div><label for=${id}>${label}</label>${optional && !options && html`<span class="muted">${t("optional")}</span>`}</div>
+      <div>
+        <label for=${id}>${label}</label>
+        ${
+          optional &&
+          !options &&
+          html`
+            <span class="muted">${t("optional")}</span>
+          `
+        }
+      </div>
       ${control}
-      ${suggestions && html`<datalist id="${id}-list">${suggestions.slice(0, MAX_SUGGESTIONS).map((one) => html`<option value=${one} />`)}</datalist>`}
-      ${hint && html`<small id="${id}-hint">${hint}</small>`}
-    </div>`;
+      ${
+        suggestions &&
+        html`
+          <datalist id="${id}-list">
+            ${suggestions.slice(0, MAX_SUGGESTIONS).map(
+              (one) => html`
+                <option value=${one} />
+              `,
+            )}
+          </datalist>
+        `
+      }
+      ${
+        hint &&
+        html`
+          <small id="${id}-hint">${hint}</small>
+        `
+      }
+    </div>
+  `;
 }
 
 function valueOf(input) {
@@ -38,9 +88,23 @@ function valueOf(input) {
 /** Several faults come as a heading and one line for each. */
 function Refused({ error }) {
   const [first, ...lines] = error.message.split("\n");
-  if (!lines.length) return html`<${Notice} tone="bad">${explain(error)}<//>`;
+  if (!lines.length)
+    return html`
+      <${Notice} tone="bad">${explain(error)}<//>
+    `;
   const each = (line) => explain({ message: line.trim() });
-  return html`<${Notice} tone="bad"><strong>${each(first)}</strong><ul>${lines.map((line) => html`<li>${each(line)}</li>`)}</ul><//>`;
+  return html`
+    <${Notice} tone="bad">
+      <strong>${each(first)}</strong>
+      <ul>
+        ${lines.map(
+          (line) => html`
+            <li>${each(line)}</li>
+          `,
+        )}
+      </ul>
+    <//>
+  `;
 }
 
 /** Enter goes on to a field that is still needed, since a scanner ends each code with it. */
@@ -75,17 +139,53 @@ export function Dialog({ action }) {
   const refusal = whyNot(action);
   return html`
     <div class="veil">
-      <form class="dialog" role="dialog" aria-labelledby="dialog-title" ref=${form} onSubmit=${onSubmit} onKeyDown=${nextOnEnter}>
+      <form
+        class="dialog"
+        role="dialog"
+        aria-labelledby="dialog-title"
+        ref=${form}
+        onSubmit=${onSubmit}
+        onKeyDown=${nextOnEnter}
+      >
         <h2 id="dialog-title">${action.title ?? action.label}</h2>
-        ${action.text && html`<p>${action.text}</p>`}
-        ${fields.length > 0 && html`<div class="fields">${fields.map((field) => html`<${Field} ...${field} />`)}</div>`}
-        <div role="alert">${error && html`<${Refused} error=${error} />`}</div>
+        ${
+          action.text &&
+          html`
+            <p>${action.text}</p>
+          `
+        }
+        ${
+          fields.length > 0 &&
+          html`
+            <div class="fields">
+              ${fields.map(
+                (field) => html`
+                  <${Field} ...${field} />
+                `,
+              )}
+            </div>
+          `
+        }
+        <div role="alert">
+          ${
+            error &&
+            html`
+              <${Refused} error=${error} />
+            `
+          }
+        </div>
         <footer>
           <button type="button" class="button" onClick=${close}>${t("Back")}</button>
-          <button class="button ${action.danger ? "danger" : "primary"}" disabled=${Boolean(refusal)} title=${refusal} aria-busy=${Boolean(busy)}>
+          <button
+            class="button ${action.danger ? "danger" : "primary"}"
+            disabled=${Boolean(refusal)}
+            title=${refusal}
+            aria-busy=${Boolean(busy)}
+          >
             ${action.confirm ?? action.label}
           </button>
         </footer>
       </form>
-    </div>`;
+    </div>
+  `;
 }

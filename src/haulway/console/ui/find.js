@@ -19,7 +19,13 @@ async function find(code) {
   const names = [stations, fleetOf, lifts, conveyors].flatMap((kind) => [...kind.keys()]);
   const name = names.includes(code) ? code : names.find((one) => one.toLowerCase() === code.toLowerCase());
   if (name) return inspect(site.value.kindOf(name), name);
-  if (await get(path`tasks/${code}`).then((task) => task.id === code, () => false)) return inspect("task", code);
+  if (
+    await get(path`tasks/${code}`).then(
+      (task) => task.id === code,
+      () => false,
+    )
+  )
+    return inspect("task", code);
   if ((await get("tasks", { text: code, limit: 1 })).items.length) return go({ page: "tasks", text: code });
   toast(t("Nothing is known by the name {code}.", { code }), "warn");
 }
@@ -30,7 +36,8 @@ export function Find() {
     // This also keeps the Enter at the end of a scan from pressing whichever button has the focus.
     function catchTyping(event) {
       const typed = event.key?.length === 1 && event.key !== " " && !event.ctrlKey && !event.metaKey && !event.altKey;
-      if (typed && !event.defaultPrevented && !event.target.matches("input:not([type=checkbox], [type=file]), select")) input.current.focus();
+      if (typed && !event.defaultPrevented && !event.target.matches("input:not([type=checkbox], [type=file]), select"))
+        input.current.focus();
     }
     addEventListener("keydown", catchTyping);
     return () => removeEventListener("keydown", catchTyping);
@@ -47,6 +54,16 @@ export function Find() {
   return html`
     <form class="search find" role="search" onSubmit=${onSubmit}>
       <${Icon} name="scan" />
-      <input ref=${input} type="search" aria-label=${label} placeholder=${label} maxlength="200" autocomplete="off" autocapitalize="off" spellcheck=${false} />
-    </form>`;
+      <input
+        ref=${input}
+        type="search"
+        aria-label=${label}
+        placeholder=${label}
+        maxlength="200"
+        autocomplete="off"
+        autocapitalize="off"
+        spellcheck=${false}
+      />
+    </form>
+  `;
 }

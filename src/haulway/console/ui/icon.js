@@ -30,7 +30,8 @@ const PATHS = {
   lock: "M5 11h14v9.5H5zM8 11V7.5a4 4 0 0 1 8 0V11",
   refresh: "M20 12a8 8 0 1 1-2.6-5.9L20 8.5M20 3.5v5h-5",
   wrench: "M14 4.2a5 5 0 0 0-3.6 6.4L3.5 17.5l3 3 6.9-6.9A5 5 0 0 0 19.8 8l-3.3 3-2.5-1-1-2.5z",
-  offline: "M3 3l18 18M5 12a10 10 0 0 1 4-2.5M14 9.2a10 10 0 0 1 5 2.8M8.5 15.5a5 5 0 0 1 6-.8M12 19v.1M2 8.5a15 15 0 0 1 3.5-2.3M10.5 5a15 15 0 0 1 11.5 3.5",
+  offline:
+    "M3 3l18 18M5 12a10 10 0 0 1 4-2.5M14 9.2a10 10 0 0 1 5 2.8M8.5 15.5a5 5 0 0 1 6-.8M12 19v.1M2 8.5a15 15 0 0 1 3.5-2.3M10.5 5a15 15 0 0 1 11.5 3.5",
   scan: "M3 8V4h4M17 4h4v4M21 16v4h-4M7 20H3v-4M7.5 8.5v7M11 8.5v7M13.5 8.5v7M16.5 8.5v7",
   search: `${ring(11, 11, 6.5)}M16 16l4.5 4.5`,
   plus: "M12 5v14M5 12h14",
@@ -45,4 +46,6 @@ const PATHS = {
   pin: `M12 21s7-6 7-11.5a7 7 0 0 0-14 0C5 15 12 21 12 21${ring(12, 9.5, 2.2)}`,
 };
 
-export const Icon = ({ name }) => html`<svg class="icon" viewBox="0 0 24 24" aria-hidden="true"><path d=${PATHS[name]} /></svg>`;
+export const Icon = ({ name }) => html`
+  <svg class="icon" viewBox="0 0 24 24" aria-hidden="true"><path d=${PATHS[name]} /></svg>
+`;

@@ -16,14 +16,24 @@ export function SignIn() {
   return html`
     <form class="dialog sign-in" onSubmit=${onSubmit}>
       <h1>${t("Sign in")}</h1>
-      <p>${t("Enter the access token that your administrator gave you. You stay signed in until this browser is closed.")}</p>
+      <p>
+        ${t("Enter the access token that your administrator gave you. You stay signed in until this browser is closed.")}
+      </p>
       <div class="field">
         <label for="token">${t("Access token")}</label>
         <input id="token" name="token" type="password" autocomplete="current-password" required autofocus />
       </div>
       <div role="alert">
-        ${error && html`<${Notice} tone="bad">${error.reason === "UNAUTHENTICATED" ? t("This token is wrong, or is no longer valid.") : explain(error)}<//>`}
+        ${
+          error &&
+          html`
+            <${Notice} tone="bad">
+              ${error.reason === "UNAUTHENTICATED" ? t("This token is wrong, or is no longer valid.") : explain(error)}
+            <//>
+          `
+        }
       </div>
       <button class="button primary">${t("Sign in")}</button>
-    </form>`;
+    </form>
+  `;
 }

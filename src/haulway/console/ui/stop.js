@@ -23,7 +23,14 @@ export function StopAll() {
   // Until the server has said who this is, let it be the one to refuse.
   const refused = useCell(session) !== undefined && !mayOperate();
   return html`
-    <button class="stop-all" disabled=${refused} title=${refused ? t("This needs the role Operator.") : null} onClick=${stopAll}>
-      <${Icon} name="stop" />${t("Stop all")}
-    </button>`;
+    <button
+      class="stop-all"
+      disabled=${refused}
+      title=${refused ? t("This needs the role Operator.") : null}
+      onClick=${stopAll}
+    >
+      <${Icon} name="stop" />
+      ${t("Stop all")}
+    </button>
+  `;
 }

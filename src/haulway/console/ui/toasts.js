@@ -17,9 +17,14 @@ export function toast(message, tone = "quiet") {
 
 export const Toasts = () => html`
   <div class="toasts" role="status">
-    ${useCell(toasts).map((one) => html`
-      <div class="toast ${one.tone}">
-        <${Icon} name=${one.tone === "quiet" ? "check" : "warning"} /><span>${one.message}</span>
-        <button class="plain" aria-label=${t("Close")} onClick=${() => dismiss(one)}><${Icon} name="close" /></button>
-      </div>`)}
-  </div>`;
+    ${useCell(toasts).map(
+      (one) => html`
+        <div class="toast ${one.tone}">
+          <${Icon} name=${one.tone === "quiet" ? "check" : "warning"} />
+          <span>${one.message}</span>
+          <button class="plain" aria-label=${t("Close")} onClick=${() => dismiss(one)}><${Icon} name="close" /></button>
+        </div>
+      `,
+    )}
+  </div>
+`;
