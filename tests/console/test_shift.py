@@ -5,6 +5,7 @@ import io
 import re
 
 import openpyxl
+import pytest
 from playwright.sync_api import expect
 
 from tests.conftest import wait_until
@@ -295,3 +296,63 @@ def test_every_page_fits_a_tablet_in_chinese_and_no_request_leaves_the_origin(co
         assert page.locator("main").evaluate("(main) => main.scrollWidth <= main.clientWidth")
     assert len(consoles.requests) > 50
     assert [url for url in consoles.requests if not url.startswith(f"{plant.url}/")] == []
+
+
+@pytest.mark.soak
+def test_a_machine_is_stopped_locked_and_taken_out_for_maintenance_and_brought_back(page, api):
+    def restrictions():
+        safety = api.get("safety").json()
+        return [[one["name"] for one in safety[kind]] for kind in ("holds", "locks", "out_of_service")]
+
+    panel = scan(page, "hoist-1-1")
+    button(panel, "Stop").click()
+    expect(page.locator(".banners")).to_contain_text("A part of the site is stopped: hoist-1-1")
+    button(panel, "Lock").click()
+    confirm(page, "Lock", name="WO/1", reason="new ropes")
+    button(panel, "Take out of service").click()
+    confirm(page, "Take out of service", reason="new ropes")
+    assert restrictions() == [["hoist-1-1"], ["WO/1"], ["hoist-1-1"]]
+    visit(page, "Safety")
+    for label, confirmation in (("Release lock",) * 2, ("Return to service",) * 2, ("Resume", "Resume now")):
+        button(page, label).click()
+        confirm(page, confirmation)
+        expect(button(page, label)).to_be_hidden()
+    assert restrictions() == [[], [], []]
+
+
+@pytest.mark.soak
+def test_a_stray_pallet_is_sent_away_and_a_missing_one_is_confirmed_lost(page, api, plant):
+    floor = plant.simulated.plant
+    plant.on_loop(lambda: floor.put_by_hand("STRAY", "B1_L1_02"))
+    visit(page, "Alarms")
+    button(page.get_by_role("article", name="Pallet without a task"), "Send it away").click()
+    confirm(page, "Send it away", to="B1_L1_04")
+    wait_until(
+        lambda: api.get("tasks", params={"pallet": "STRAY", "status": "done"}).json()["items"], "it to go"
+    )
+    api.post("safety/stop-all")
+    order(api, "vanishes", "PAL-5")
+    wait_until(lambda: api.get("tasks/vanishes").json()["location"], "the pallet")
+    plant.on_loop(lambda: (plant.simulated.people.withdraw("PAL-5"), floor.take_by_hand("PAL-5")))
+    button(page.get_by_role("article", name="Pallet missing"), "Confirm lost").click()
+    confirm(page, "Confirm lost")
+    assert api.get("tasks/vanishes").json()["note"] == "lost at B1_L1_01"
+    api.post("dispatch/resume").raise_for_status()
+
+
+@pytest.mark.soak
+def test_a_stop_that_a_device_does_not_prove_is_shown_as_not_confirmed(page, api, plant):
+    link = plant.simulated.links[VEHICLE]
+    publish, link.publish = link.publish, lambda *_, **__: None
+    button(page, "Stop all").click()
+    expect(page.locator(".banners")).to_contain_text("The stop is NOT confirmed")
+    visit(page, "Safety")
+    expect(page.get_by_role("row").filter(has_text="Not proved")).to_contain_text(VEHICLE)
+    link.publish = publish
+    epoch = api.get("safety").json()["epoch"]
+    api.post(
+        "safety/recover",
+        json={"recovery_id": "R", "reason": "seen", "expected_epoch": epoch, "mode": "clear"},
+    )
+    api.post("dispatch/resume").raise_for_status()
+    expect(page.locator(".banners")).to_be_empty()

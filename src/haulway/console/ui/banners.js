@@ -76,6 +76,14 @@ function Gate({ safety }) {
       />
     `;
   }
+  if (safety.blockers.some((blocker) => blocker.reason === "STOP_UNCONFIRMED")) {
+    const detail = t("If anyone is in danger, press the hard-wired emergency stop.");
+    return html`
+      <${Banner} tone="grave" icon="stop" title=${t("The stop is NOT confirmed.")} detail=${detail}>
+        ${toSafety(t("Recover"))}
+      <//>
+    `;
+  }
   if (safety.state === "latched" || safety.state === "recovering") {
     const detail = t("Nothing is commanded until a person has checked the cause and cleared the latch.");
     return html`
