@@ -27,7 +27,9 @@ FIRST_RETRY_S = 0.1
 LONGEST_RETRY_S = 2.0
 GOODBYE_LIMIT_S = 2.0
 MAX_BACKLOG_BYTES = 8 << 20  # a broker that is this far behind counts as lost
-READS_PER_TURN = 32  # so that a flood cannot hold the loop
+# Few enough that a flood cannot hold the loop. Enough that reports outrun planning when the processor is short:
+# otherwise they queue up, and the vehicles seem silent.
+READS_PER_TURN = 128
 
 log = structlog.get_logger()
 
