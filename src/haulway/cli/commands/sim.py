@@ -3,7 +3,7 @@
 import shlex
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from haulway.apps.sim import Outcome
 
 SHOWN_TASKS = 40
+VARIED_SEEDS = 3
 
 
 def register(app: App) -> None:
@@ -30,7 +31,11 @@ def sim(
     *,
     seed: int = 0,
     faults: bool = False,
-    seeds: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 1,
+    seeds: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
+    shuffle: bool = False,
+    settings: Annotated[tuple[str, ...], Parameter(name="--set", negative=(), consume_multiple=False)] = (),
+    vary: Annotated[tuple[str, ...], Parameter(negative=(), consume_multiple=False)] = (),
+    report: Path | None = None,
     verbose: bool = False,
     trace: Path | None = None,
     json: bool = False,
@@ -51,7 +56,16 @@ def sim(
     faults
         Inject faults, drawn from the seed, and have a simulated operator answer the alarms.
     seeds
-        With --faults: run this many seeds, counting up from --seed.
+        With --faults or --vary: run this many seeds, counting up from --seed. For --vary the default is 3.
+    shuffle
+        Deal the list's trips in an order drawn from the seed, as --vary does.
+    settings
+        Change a number of the site for this run, such as hoist-1.floor_s=3. It may be repeated.
+    vary
+        Compare values of a setting on all cores, such as vehicles=4..10, agv@L2.vehicles=2..5 or
+        floor_s=3,4,5. If repeated, every combination runs.
+    report
+        Write the figures, charts and a replay to this HTML file.
     verbose
         With --faults: print each fault, alarm and step of the operator.
     trace
@@ -65,40 +79,80 @@ def sim(
 
     import msgspec
 
+    from haulway.apps import vary as sizing
     from haulway.apps.control import load_sound_site
     from haulway.apps.plant import trace_file
     from haulway.apps.process import log_to_stderr
     from haulway.apps.sim import Outcome, Simulation, read_routable_tasks
     from haulway.sim.clock import run_virtual
+    from haulway.sim.report.comparison import write_comparison
+    from haulway.sim.report.document import check_target
+    from haulway.sim.report.recording import Recording
+    from haulway.sim.report.single import write_report
+    from haulway.sim.settings import changed, parse_setting, parse_value
+    from haulway.sim.shuffle import shuffled
 
-    if not faults and (seeds > 1 or verbose):
-        raise InputError("--seeds and --verbose go with --faults")
-    if seeds > 1 and trace:
-        raise InputError("--trace takes one run; leave out --seeds")
+    seeds = seeds or (VARIED_SEEDS if vary else 1)
+    if not faults and (verbose or (seeds > 1 and not vary)):
+        raise InputError("--seeds and --verbose go with --faults; --seeds also with --vary")
+    if vary and (trace or verbose):
+        raise InputError("--trace and --verbose take one run; use --set in place of --vary")
+    if seeds > 1 and not vary and (trace or report):
+        raise InputError(f"{'--trace' if trace else '--report'} takes one run; leave out --seeds")
+    if report:
+        check_target(report)
+    varied = [parse_setting(text) for text in vary]
     log_to_stderr(logging.ERROR)
-    loaded = load_sound_site(site, encoding)
+    loaded = changed(load_sound_site(site, encoding), [parse_value(text) for text in settings])
     listed = read_routable_tasks(tasks, loaded, encoding)
+    if not listed and (report or vary):
+        raise InputError(f"{tasks}: it lists no task, so there is nothing to report")
+    about = [site.name, tasks.name, *settings, *["with faults"] * faults]
+
+    def say_how_to_replay(seed: int, more: Sequence[str] = ()) -> None:
+        options = ["--faults", "--verbose"] * faults + ["--encoding", encoding or ""] * bool(encoding)
+        options += ["--shuffle"] * bool(shuffle or vary) + [f"--set={text}" for text in (*settings, *more)]
+        _say(
+            "Replay: " + shlex.join(["haulway", "sim", str(site), str(tasks), "--seed", str(seed), *options])
+        )
+
+    if vary:
+        chosen = range(seed, seed + seeds)
+        with _progress_bar(sizing.count_runs(varied, chosen), "Runs") as progress:
+            found = sizing.vary(loaded, listed, varied, chosen, faults=faults, progress=partial(progress, 0))
+        print(msgspec.json.encode(found).decode() if json else "\n".join(sizing.table(found)))
+        for values, trial in found.failures:
+            _say(f"{', '.join(values)}, seed {trial.seed}: {trial.failure}")
+            say_how_to_replay(trial.seed, values)
+        if report:
+            write_comparison(report, loaded.name, found, about)
+        return 1 if found.failures else 0
 
     async def run(seed: int, progress: Callable[[int], object]) -> Outcome:
-        with trace_file(trace) as file:
+        dealt = shuffled(listed, seed) if shuffle else listed
+        with trace_file(trace) as opened:
+            recording = Recording(opened)
+            file, spans = recording if report else opened, bool(report)
             if faults:
                 from haulway.apps.faults.drill import Drill  # its operator needs the whole API
 
                 simulation: Simulation = Drill(
-                    loaded, listed, seed=seed, trace=file, tell=_say if verbose else None
+                    loaded, dealt, seed=seed, trace=file, keep_spans=spans, tell=_say if verbose else None
                 )
             else:
-                simulation = Simulation(loaded, listed, seed=seed, trace=file, keep_ended=False)
+                simulation = Simulation(
+                    loaded, dealt, seed=seed, trace=file, keep_spans=spans, keep_ended=False
+                )
             with simulation:
+                plant = simulation.plant
+                if report:
+                    recording.watch(plant.hardware, plant.people, plant.vendors.robots)
                 outcome = await simulation.run(progress)
+                if report:
+                    drawn = [f"{'shuffled with ' * shuffle}seed {seed}"] * (faults or shuffle)
+                    write_report(report, recording.run(), dealt, about + drawn, list(_failures(outcome)))
                 await simulation.plant.come_to_rest()
                 return outcome
-
-    def say_how_to_replay(seed: int) -> None:
-        options = ["--faults", "--verbose"] * faults + ["--encoding", encoding or ""] * bool(encoding)
-        _say(
-            "Replay: " + shlex.join(["haulway", "sim", str(site), str(tasks), "--seed", str(seed), *options])
-        )
 
     failed = 0
     with _progress_bar(len(listed) * seeds) as progress:
@@ -127,7 +181,7 @@ def _say(line: str) -> None:
 
 
 @contextmanager
-def _progress_bar(total: int) -> Iterator[Callable[[int, int], object]]:
+def _progress_bar(total: int, label: str = "Delivering") -> Iterator[Callable[[int, int], object]]:
     """On a terminal only. It takes the pallets of earlier runs, and of this one."""
     if not sys.stderr.isatty():
         yield lambda earlier, delivered: None
@@ -141,7 +195,7 @@ def _progress_bar(total: int) -> Iterator[Callable[[int, int], object]]:
     with Progress(
         *columns, console=console, auto_refresh=False, transient=True, redirect_stdout=sys.stdout.isatty()
     ) as bar:
-        pallets = bar.add_task("Delivering", total=total)
+        pallets = bar.add_task(label, total=total)
         bar.refresh()
 
         def show(earlier: int, delivered: int) -> None:
