@@ -1,9 +1,11 @@
 import datetime
 import io
+import re
 import zipfile
 
 import openpyxl
 import pytest
+import xlwt
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -182,3 +184,46 @@ def test_a_last_row_of_totals_is_skipped_and_a_space_that_does_not_break_is_a_sp
     assert [problem.text for problem in problems.found] == [
         "the table, row 4: it is skipped as a row of totals"
     ]
+
+
+def old_workbook(pallet_format):
+    book = xlwt.Workbook()
+    page = book.add_sheet("S")
+    for at, (title, cell) in enumerate({"task": 1, "pallet": 123, "from": "Süd", "to": "13#_仓"}.items()):
+        page.write(0, at, title)
+        page.write(1, at, cell, xlwt.easyxf(num_format_str=pallet_format if title == "pallet" else "General"))
+    return saved(book)
+
+
+def open_document(digits):
+    cells = '<t:table-cell o:value-type="string"><x:p>{}</x:p></t:table-cell>'
+    rows = [cells * 4, '<t:table-cell o:value-type="float" o:value="{}"/>' + cells * 3]
+    body = "".join(f"<t:table-row>{each}</t:table-row>" for each in rows)
+    body = body.format("pallet", "task", "from", "to", 123, "T1", "Süd", "13#_仓")
+    text = f'<o:document-content><number:number number:min-integer-digits="{digits}"/>'
+    text += f'<t:table t:name="S">{body}</t:table></o:document-content>'
+    for short, name in (("t", "table"), ("o", "office"), ("x", "text")):
+        text = re.sub(rf"\b{short}:", f"{name}:", text)
+    with zipfile.ZipFile(out := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", text)
+    return out.getvalue()
+
+
+def test_padding_is_noticed_in_each_kind_of_workbook():
+    for plain in (old_workbook("General"), old_workbook('"kg" 0.000'), open_document(1)):
+        assert read_task_list(plain, SITE)[0].pallet == "123"
+    for padded in (old_workbook("000000"), old_workbook('"货"0000'), open_document(6)):
+        assert "123 may be shown with leading zeros" in refusal(padded)
+
+
+def test_a_cell_that_shows_a_value_is_never_read_as_empty():
+    trip = ["Süd", "13#_仓"]
+    book = workbook(
+        ("S", [["task", "pallet", "from", "to", "priority"], [1, 1, *trip, 5], [], [2, 2, *trip]])
+    )
+    book["S"].merge_cells("E2:E4")
+    assert [each.priority for each in read_task_list(saved(book), SITE)] == [5, 5]
+    book["S"]["E2"] = "=2+3"
+    assert "the formula in cell E2 has never been calculated" in refusal(saved(book))

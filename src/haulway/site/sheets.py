@@ -21,6 +21,12 @@ ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 _FILLED_CELL = re.compile(rb'c r="([A-Z]{1,3})(\d{1,9})"[^>/]{0,200}>')
 _PADDING_FORMAT = re.compile(rb'formatCode="(?:\[[^\]"]{0,40}\]|[^"#.\[]){0,40}00[^".]{0,40}"')
+_PADDING_STYLE = re.compile(rb'min-integer-digits="(?![01]")')  # of OpenDocument
+_OLD_FORMAT = re.compile(rb"\x1e\x04(?=(.)\x00..(.)\x00([\x00\x01]))", re.DOTALL)  # a FORMAT record's head
+# As a program leaves it. The library reads it as empty, which an optional column would take for its default.
+_UNCALCULATED = re.compile(
+    rb'<c r="(\w{2,12})"(?![^>]{0,200}t="str")[^>/]{0,200}><f[^<]{0,9000}</f>(?:<v ?/>|<v></v>)?</c>'
+)
 
 
 @dataclass(frozen=True)
@@ -74,16 +80,12 @@ def _workbook(content: bytes, name: str) -> list[Sheet]:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
-        pads_numbers = content.startswith(ZIP) and _inspect_archive(content, name)
+        pads_numbers = _inspect_archive(content, name) if content.startswith(ZIP) else _old_pads(content)
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         return [
             Sheet(
                 f"{name}, sheet {each.name}",
-                iter(
-                    book.get_sheet_by_name(each.name, load_merged_cells=False).to_python(
-                        False, preserve_errors=True
-                    )
-                ),
+                iter(_cells(book, each.name)),
                 each.name,
                 pads_numbers=pads_numbers,
             )
@@ -102,8 +104,35 @@ def _workbook(content: bytes, name: str) -> list[Sheet]:
         raise InputError(f"{name}: it cannot be read as a workbook: {error}") from error
 
 
+def _cells(book: Any, title: str) -> list[list[Any]]:
+    """A cell that is merged over several rows counts for each of them that holds anything else."""
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        sheet = book.get_sheet_by_name(title, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # in OpenDocument
+        sheet, merged = book.get_sheet_by_name(title, load_merged_cells=False), []
+    rows: list[list[Any]] = sheet.to_python(False, preserve_errors=True)
+    for (top, left), (bottom, _) in merged:
+        for row in rows[top + 1 : bottom + 1]:
+            if left < len(row) and rows[top][left] != "" and any(cell != "" for cell in row):
+                row[left] = rows[top][left]
+    return rows
+
+
+def _old_pads(content: bytes) -> bool:
+    for head in _OLD_FORMAT.finditer(content):
+        size, length, wide = (ord(field) for field in head.groups())
+        if size == 5 + (length << wide):
+            code = content[head.start() + 9 : head.start() + 4 + size].translate(None, b'\0"')
+            if _PADDING_FORMAT.match(b'formatCode="%b"' % code):
+                return True
+    return False
+
+
 def _inspect_archive(content: bytes, name: str) -> bool:
-    """Refuses a workbook that would not fit in memory. Tells whether it pads numbers with zeros."""
+    """Refuses a workbook that would not fit in memory or lacks a value. Tells whether it pads numbers."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise InputError(
@@ -111,8 +140,13 @@ def _inspect_archive(content: bytes, name: str) -> bool:
             )
         for part in archive.namelist():
             if "worksheets/" in part:
-                widest, last = b"A", 0
-                for cell in _FILLED_CELL.finditer(archive.read(part)):
+                widest, last, sheet = b"A", 0, archive.read(part)
+                if b"</f>" in sheet and (formula := _UNCALCULATED.search(sheet)):
+                    raise InputError(
+                        f"{name}: the formula in cell {formula[1].decode()} has never been calculated; "
+                        "open the workbook in a spreadsheet program, and save it"
+                    )
+                for cell in _FILLED_CELL.finditer(sheet):
                     if (len(cell[1]), cell[1]) > (len(widest), widest):
                         widest = cell[1]
                     last = max(last, int(cell[2]))
@@ -122,5 +156,9 @@ def _inspect_archive(content: bytes, name: str) -> bool:
                         f"{name}: its values reach to column {widest.decode()} and row {last}, "
                         f"past the limit of {MAX_CELLS} cells"
                     )
-        styles = [part for part in archive.namelist() if part == "xl/styles.xml"]
-        return any(_PADDING_FORMAT.search(archive.read(part)) for part in styles)
+        styles = {
+            "xl/styles.xml": _PADDING_FORMAT,
+            "styles.xml": _PADDING_STYLE,
+            "content.xml": _PADDING_STYLE,
+        }
+        return any(styles[part].search(archive.read(part)) for part in archive.namelist() if part in styles)
