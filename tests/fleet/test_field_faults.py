@@ -298,3 +298,30 @@ async def test_the_answers_of_an_idle_vehicle_do_not_pile_up(yard, version):
     yard.tap.edit("state", lambda state: lengths.append(len(answers)) or state.update({key: list(answers)}))
     await yard.stays(900)
     assert len(lengths) > 500 and max(lengths) < 60
+
+
+@on_yard(real_link=True)
+async def test_answers_pile_up_only_so_far_on_a_charger_or_in_manual_mode(yard):
+    """Past the limit on a message its states could not be read, so no order would ever clear them."""
+    answers, changes = [], {"batteryState": {"batteryCharge": 100, "charging": True}}
+
+    def pile_up(count):
+        answers.extend({"actionId": f"old{n}", "actionStatus": "FINISHED"} for n in range(count))
+
+    yard.tap.edit("order", lambda order: answers.clear())
+    yard.tap.edit("state", lambda state: state.update(changes, actionStates=list(answers)))
+    pile_up(900)
+    await yard.stays(10)
+    assert answers
+    pile_up(200)
+    await yard.stays(10)
+    assert not answers
+
+    changes["operatingMode"] = "MANUAL"
+    pile_up(5001)
+    await yard.stays(10)
+    asked = len(yard.tap.instants("stateRequest"))
+    await yard.stays(40)
+    assert len(yard.tap.instants("stateRequest")) == asked
+    changes.clear()
+    await yard.soon(lambda: not answers and yard.view().available)

@@ -33,6 +33,8 @@ from haulway.vda5050.model import (
 LOGGED_MESSAGES = 40
 LOGGED_BYTES = 16_384  # of one message
 LISTED_ACTIONS = 50  # a vehicle may list every question that it has answered, until it is told to forget them
+LISTED_WHILE_CHARGING = 1000  # more, since an order may interrupt the charging
+LISTED_AT_MOST = 5000  # then the routine questions stop, well before its states are too large to be read
 CLEAR_AGAIN_S = 60.0
 DOUBTS_IN_A_ROW = 3  # a real link keeps order, so this many "old" states mean that the clock was set back
 

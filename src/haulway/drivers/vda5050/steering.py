@@ -16,7 +16,7 @@ from typing import Protocol
 
 import msgspec
 
-from haulway.drivers.vda5050.channel import Channel, action_state
+from haulway.drivers.vda5050.channel import LISTED_AT_MOST, Channel, action_state
 from haulway.drivers.vda5050.handling import Attempt
 from haulway.drivers.vda5050.options import Options
 from haulway.drivers.vda5050.orders import Limits, RunningOrder
@@ -42,6 +42,7 @@ MAX_SENDS = 8
 FLIGHT_S = 5.0  # a message that no state has shown after this long is taken as lost
 LONGEST_CANCEL_PAUSE_S = 30.0
 QUIET_S = 20.0  # a link without heartbeats may have lost the state that would have ended a wait
+OVERDUE_S = 60.0  # a vehicle owes a state every 30 s
 STILL_M = 0.02  # and radians; localization jitters by less between two states
 _BROKEN_OFF = (ActionStatus.FAILED, ActionStatus.RETRIABLE)
 _NO_LINK = Refusal(Reason.DEVICE_DISCONNECTED, "is not connected")
@@ -325,6 +326,8 @@ class Steering(Driver):
             return last_s + PATIENCE_S * self._speed
         if channel.alive and order and not order.confirmed and self._sends:
             return max(self._sent_s, channel.asked_s) + PATIENCE_S * self._speed
+        if state and len(state.action_states) + len(state.instant_action_states) > LISTED_AT_MOST:
+            return last_s + OVERDUE_S * self._speed
         if channel.link.real:
             return last_s + 0.3 * self._silent_after_s
         if not channel.alive or state is None or works(state) or moves(state) or hindrance(state):

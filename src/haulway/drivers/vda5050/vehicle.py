@@ -337,7 +337,8 @@ class Vehicle:
             )
             may_start = errand and errand.stage is Stage.GO and not self._attempt_at(errand.command_id)
             self._writer.write(route, errand if may_start else None, state, pose)
-        elif len(state.action_states) > LISTED_ACTIONS and (pose := self.whereabouts.pose(state)):
+        crowded = len(state.action_states) > LISTED_ACTIONS and not leaving and self.steering.free
+        if crowded and (pose := self.whereabouts.pose(state)):
             self._writer.clear_actions(route, state, pose)
 
     def _tell_flow(self, state: State | None) -> None:

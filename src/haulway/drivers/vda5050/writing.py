@@ -12,7 +12,7 @@ import math
 
 import msgspec
 
-from haulway.drivers.vda5050.channel import CLEAR_AGAIN_S
+from haulway.drivers.vda5050.channel import CLEAR_AGAIN_S, LISTED_WHILE_CHARGING
 from haulway.drivers.vda5050.handling import Attempt
 from haulway.drivers.vda5050.orders import RunningOrder
 from haulway.drivers.vda5050.states import has_order, moves
@@ -70,10 +70,9 @@ class OrderWriter:
 
     def clear_actions(self, route: Route, state: State, pose: Pose) -> None:
         """Under 2.x only a new order makes a vehicle forget the questions that it has answered."""
-        idle, now_s = (
-            not (has_order(state) or moves(state) or state.battery.charging),
-            self._steering.channel.heard_s,
-        )
+        if state.battery.charging and len(state.action_states) <= LISTED_WHILE_CHARGING:
+            return
+        idle, now_s = not (has_order(state) or moves(state)), self._steering.channel.heard_s
         if idle and route.node and now_s > self._cleared_s + CLEAR_AGAIN_S:
             self._cleared_s = now_s
             self._begin(route, [], 0, None, state, pose)
