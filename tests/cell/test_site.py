@@ -18,6 +18,7 @@ from haulway.cell.actions import Step, run_action
 from haulway.cell.arm import MoveJoints, PowerOn
 from haulway.cell.interlock import Claim, SiteWord
 from haulway.cell.orders import issue
+from haulway.cli.commands.check import check
 from haulway.errors import InputError
 from haulway.safety import (
     Command,
@@ -240,6 +241,12 @@ def changed_example(folder, file, old, new):
 def test_a_cell_that_does_not_fit_its_site_refuses_the_start(tmp_path, file, old, new, cause):
     with pytest.raises(InputError, match=cause):
         check_cells(changed_example(tmp_path, file, old, new))
+
+
+def test_haulway_check_reads_the_cells_file(tmp_path, capsys):
+    changed_example(tmp_path, "cell.toml", "fingers", "finger")
+    assert check(tmp_path / "site.toml") == 2
+    assert "[[hand]] gripper: unknown key 'finger'" in capsys.readouterr().out
 
 
 async def until(condition):

@@ -127,6 +127,13 @@ def _unusable_settings(site: "Site") -> "Iterator[Problem]":
         convert_table(site.safety, Settings, f"{site.path}, [safety]")
     except InputError as error:
         yield Problem("error", str(error))
+    if site.cells:
+        from haulway.apps.site_cells import check_cells  # slow to import
+
+        try:
+            check_cells(site)
+        except InputError as error:
+            yield Problem("error", str(error))
     for fleet in site.fleets.values():
         for key, value, known in (("version", fleet.version, VERSIONS), ("dialect", fleet.dialect, DIALECTS)):
             if value is not None and value not in known:
