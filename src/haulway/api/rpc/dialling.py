@@ -10,7 +10,15 @@ from haulway.site.problems import read_limited
 
 MAX_MESSAGE_BYTES = 64 << 20
 MAX_PEM_BYTES = 1 << 20
+# Without pings, a stream from a peer that has lost its power or its cable would wait for ever.
+PINGS = [
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.ping_timeout_ms", 20_000),
+    ("grpc.http2.max_pings_without_data", 0),  # no limit
+]
 _OPTIONS = [
+    *PINGS,
     ("grpc.enable_retries", 0),  # the library must not send a command twice either
     ("grpc.enable_http_proxy", 0),
     ("grpc.use_local_subchannel_pool", 1),  # or a new channel inherits an old one's back-off

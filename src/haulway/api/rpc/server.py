@@ -11,6 +11,7 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from haulway.api.gateway import Gateway, Listener, RequestContext
 from haulway.api.policy import DIAGNOSE, PUBLIC
+from haulway.api.rpc.dialling import PINGS
 from haulway.api.rpc.service import Service
 from haulway.api.transport import is_loopback, join_address, split_address
 from haulway.errors import InputError, RefusedError
@@ -30,6 +31,8 @@ async def serve_grpc(gateway: Gateway, address: str, services: Sequence[Service]
         options=[
             ("grpc.so_reuseport", 0),  # or a second server would share the port, and take half of the stops
             ("grpc.max_receive_message_length", gateway.access.max_body_bytes),
+            ("grpc.http2.min_ping_interval_without_data_ms", 5000),  # or it hangs up on a client that pings
+            *PINGS,
         ],
     )
     try:
