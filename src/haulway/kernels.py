@@ -69,9 +69,10 @@ class Kernel(Generic[Arguments, Result]):
         self._fast = _dispatcher(self._plain, self._options).compile(signature)
 
     def _compile_elsewhere(self, signature: tuple[Any, ...]) -> None:
-        # Its own session keeps a Ctrl-C in the terminal from reaching it.
+        # Its own session keeps a Ctrl-C in the terminal from reaching it, and -P a file in the current
+        # folder, such as a site's own random.py, from standing in for a module.
         child = subprocess.Popen(
-            [sys.executable, "-m", __name__], stdin=subprocess.PIPE, start_new_session=True
+            [sys.executable, "-P", "-m", __name__], stdin=subprocess.PIPE, start_new_session=True
         )
         atexit.register(child.kill)
         child.communicate(pickle.dumps((self._plain, self._options, signature)), COMPILE_LIMIT_S)
