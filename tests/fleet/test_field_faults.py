@@ -4,12 +4,17 @@ import asyncio
 import itertools
 import math
 import random
+from unittest import mock
 
+import msgspec
 import pytest
 
 from haulway.api.operations import vehicles
 from haulway.safety import Scope
-from tests.fleet.rig import HEAD_ON, has_action, on_yard
+from haulway.sim.clock import run_virtual
+from haulway.site.roadmap import Action, NodeUse
+from tests.fleet.rig import HEAD_ON, LANES, SPOTS, Yard, has_action, on_yard
+from tests.site.sketch import roadmap, site_on
 
 VERSIONS = pytest.mark.parametrize("version", ["2.1.0", "3.0.0"])
 
@@ -325,3 +330,28 @@ async def test_answers_pile_up_only_so_far_on_a_charger_or_in_manual_mode(yard):
     assert len(yard.tap.instants("stateRequest")) == asked
     changes.clear()
     await yard.soon(lambda: not answers and yard.view().available)
+
+
+@pytest.mark.parametrize(
+    ("fleet", "sent_again"), [({"version": "3.0.0"}, True), ({"dialect": "vda-5050-lib"}, False)]
+)
+def test_the_action_of_a_stitching_node_runs_once(fleet, sent_again):
+    roads = roadmap(SPOTS, LANES, "ST")
+    look = NodeUse(actions=(Action("detectObject", "SOFT", "REQUIRED"),))
+    roads.nodes["c"] = msgspec.structs.replace(roads.nodes["c"], uses={"agv": look})
+
+    async def main():
+        with Yard(site_on(roads, "s", fleet)) as yard:
+            yard.order("ST")
+            await yard.soon(lambda: yard.where() == "v1")
+            with mock.patch.object(
+                yard.agv().controller.hardware.scanner, "detect", return_value="pallet"
+            ) as detect:
+                await yard.soon(lambda: yard.plant.people.delivered)
+            return yard.tap.sent("order"), detect.call_count
+
+    orders, runs = run_virtual(main())
+    (stitch,) = [
+        order["nodes"][0] for order in orders if order["orderUpdateId"] and order["nodes"][0]["nodeId"] == "c"
+    ]
+    assert (bool(stitch["actions"]), runs) == (sent_again, 1)
