@@ -44,7 +44,7 @@ def congestion(run: Run) -> Congestion:
             for span in run.spans[serial][1:-1]:
                 if span.doing not in (Doing.IDLE, Doing.WAITING_LOADED):
                     continue
-                at = np.searchsorted(track[:, 0], (span.start_s + span.end_s) / 2) - 1
+                at = int(np.searchsorted(track[:, 0], (span.start_s + span.end_s) / 2)) - 1
                 node, stood_s = nodes[nearest[max(at, 0)]].id, span.end_s - span.start_s
                 if span.doing is Doing.WAITING_LOADED or (
                     node not in rests and stood_s < LONGEST_EMPTY_STOP_S

@@ -17,7 +17,7 @@ from haulway.errors import InputError
 
 PAGE = Path(__file__).with_name("page")
 CONSOLE = Path(__file__).parents[2] / "console"
-STYLES = CONSOLE / "style/base.css", CONSOLE / "style/parts.css", PAGE / "report.css"
+STYLES = *(CONSOLE / f"style/{name}.css" for name in ("base", "parts", "tables")), PAGE / "report.css"
 TEMPLATE = """<!doctype html>
 <html lang="en">
 <head>

@@ -2,8 +2,9 @@
 
 A carrier is in use while it moves or handles a pallet. A station is in use while a pallet is put on it or
 taken off, and while the vehicle that does so drives in and out of its dead end, since no other can then. A
-hand-over between two fleets is also in use while a pallet stands on it. A fleet with its own traffic control
-takes a transport only to a free station, which is thus in use from the start of that transport.
+hand-over between two fleets is also in use while a pallet stands on it, and a source while a carrier is on its
+way to fetch the pallet there. A fleet with its own traffic control takes a transport only to a free station,
+which is thus in use from the start of that transport.
 """
 
 import math
@@ -80,19 +81,25 @@ def _station_periods(run: Run) -> dict[str, list[Period]]:
     stations = run.site.stations
     periods: dict[str, list[Period]] = {}
     put_down: dict[str, float] = {}  # by station, while a carrier's pallet is on it
+    brought: dict[str, float] = {}  # likewise, for a pallet that a person has put down
     reach_m: dict[str, float] = {}
     for step in run.steps:
         name, carrier = (
             (step.source, step.destination) if step.source in stations else (step.destination, step.source)
         )
-        if name not in stations:
+        if name is None or name not in stations:
             continue
         since_s = put_down.pop(name, None)
-        if carrier not in run.spans:
+        brought_s = brought.pop(name, None)
+        if carrier is None and name == step.destination:
+            brought[name] = step.time_s
+        if carrier is None or carrier not in run.spans:
             continue
         if name not in reach_m:
             reach_m[name] = max((_dead_end_m(run.site, node) for node in stations[name].nodes), default=0)
         periods.setdefault(name, []).extend(_visit(run, carrier, step, reach_m[name]))
+        if brought_s is not None:
+            periods[name].extend(_fetching(run.spans[carrier], brought_s, step.time_s))
         if name == step.destination:
             put_down[name] = step.time_s
         elif since_s is not None and not (stations[name].landing or stations[name].buffer):
@@ -129,6 +136,15 @@ def _visit(run: Run, carrier: str, step: Step, reach_m: float) -> Iterator[Perio
                 break
             if span.doing in WORKING:
                 yield float(start_s), float(end_s)
+
+
+def _fetching(spans: list[Span], brought_s: float, picked_s: float) -> Iterator[Period]:
+    """The empty run before a pick, as far as the pallet was already there."""
+    for at in range(bisect_left(spans, picked_s - 1e-6, key=_end_s) - 1, -1, -1):
+        if spans[at].doing is Doing.HANDLING or spans[at].end_s <= brought_s:
+            return
+        if spans[at].doing is Doing.RUNNING_EMPTY:
+            yield max(spans[at].start_s, brought_s), spans[at].end_s
 
 
 def _end_s(span: Span) -> float:

@@ -13,9 +13,10 @@ function plot(id, title, note, key, steps, format) {
   const across = { least: values[0] - margin, most: values.at(-1) + margin, ticks: values, format: String, title: setting };
   const done = rows.filter((row) => row[key]);
   const reached = largest([1, ...done.map((row) => row[key].most)]);
-  // A ceiling far above a light load would flatten the curve.
-  const capped = key === "pallets_per_hour" && curves.length === 1 && done.length > 0 && done.every((row) => row.ceiling_per_hour < 3 * reached);
-  const up = axis(largest([reached, ...(capped ? done.map((row) => row.ceiling_per_hour) : [])]) * 1.03, steps, format, 6);
+  // A ceiling far above the curve would flatten it, so it may run off the top.
+  const near = done.map((row) => row.ceiling_per_hour).filter((ceiling) => ceiling < 1.5 * reached);
+  const capped = key === "pallets_per_hour" && curves.length === 1 && near.length > 0;
+  const up = axis(largest([reached * 1.1, ...(capped ? near : [])]), steps, format, 8);
 
   function marks(curve, at, x, y) {
     const its = done.filter((row) => row.curve === curve);
@@ -23,11 +24,11 @@ function plot(id, title, note, key, steps, format) {
     const enough = its.find((row) => row.value === curve.enough);
     return svg("g", { class: "series", style: inkOf(at) },
       line([...points((row) => row[key].least), ...points((row) => row[key].most).reverse()], { class: "band" }),
-      capped && line(points((row) => row.ceiling_per_hour), { class: "ceiling" }),
+      capped && line(points((row) => row.ceiling_per_hour), { class: "ceiling", style: `clip-path: inset(${y(up.most)}px 0 0) view-box` }),
       line(points((row) => row[key].mean), { class: "mean", "stroke-dasharray": DASHES[at % DASHES.length] }),
       enough && svg("circle", { class: "enough", cx: x(enough.value), cy: y(enough[key].mean), r: 9 }),
       its.map((row) => svg("circle", { class: "point", cx: x(row.value), cy: y(row[key].mean), r: 3.5 }, svg("title", {}, `${row.value}: ${format(row[key].mean)}`))),
-      enough && curves.length === 1 && svg("text", { class: "flag", x: x(enough.value), y: y(enough[key].mean) + (y(enough[key].mean) > y(up.most / 4) ? -16 : 27), "text-anchor": "middle" }, "enough"));
+      enough && curves.length === 1 && svg("text", { class: "flag", x: x(enough.value), y: y(enough[key].mean) + (y(enough[key].mean) > y(up.most / 6) ? -16 : 27), "text-anchor": "middle" }, "enough"));
   }
 
   const names = curves.map((curve, at) => ["line", curve.label || `Mean of ${counted(seeds.length, "seed")}`, inkOf(at)]);

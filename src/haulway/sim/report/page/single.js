@@ -48,7 +48,7 @@ function backlog() {
       const points = timesS.map((timeS, at) => [x(timeS), y(open[at])]);
       return [line([[x(0), y(0)], ...points, [x(END_S), y(0)]], { class: "area" }), line(points, { class: "main thin" })];
     }),
-    el("p", { class: "foot muted" }, "While this line climbs, the plant is not keeping up."));
+    el("p", { class: "foot muted" }, "If this line keeps climbing, the plant is not keeping up."));
 }
 
 function leadTimes() {
