@@ -11,11 +11,13 @@ usage: grids.py [MAP VEHICLES [STEPS [SEEDS]]]
 """
 
 import asyncio
+import gc
 import os
 import random
 import sys
 import time
 from pathlib import Path
+from typing import ClassVar
 
 import msgspec
 import numpy as np
@@ -32,6 +34,7 @@ from haulway.traffic.control import Traffic
 from haulway.traffic.ports import Goal, Pose
 
 CELL_M, STEP_S = 2.0, 2.0
+PLANNING_S = 1e-5
 WARM_UP_STEPS = {"kiva": 60, "spurs": 60, "warehouse": 160}
 # Map, vehicles, steps, seeds, goals per step at least, milliseconds per step at most.
 RUNS = [
@@ -75,16 +78,29 @@ def grid_site(path: Path, vehicles: int, draw: random.Random) -> Site:
     return assemble(file, Roadmap(nodes, {edge.id: edge for edge in edges}, docks))
 
 
-async def run(site: Site, warm_up: int, steps: int, draw: random.Random) -> tuple[float, float, float]:
+class TimedTraffic(Traffic):
+    turns_s: ClassVar[list[float]] = []
+
+    def _plan(self) -> None:
+        began_s = time.thread_time()
+        super()._plan()
+        self.turns_s.append(time.thread_time() - began_s)
+
+
+async def run(
+    site: Site, warm_up: int, steps: int, draw: random.Random, replay: bool = True
+) -> tuple[float, float, float]:
     """Goals per step, CPU seconds per step, and the share of steps that a shortest route needs."""
-    loop, traffic = asyncio.get_running_loop(), Traffic(site, MemoryJournal(), replay=True)
+    loop, traffic = asyncio.get_running_loop(), TimedTraffic(site, MemoryJournal(), replay)
     stations, at, goals, reached = list(site.stations), {}, {}, []
     graph = traffic.graph
-    for station in stations:
+    for station in stations if replay else ():
         traffic.costs.to_goal(graph.parts["agv"], False, (station,))
     ends = np.array([(graph.number[edge.start], graph.number[edge.end]) for edge in graph.edges])
     lanes = graph_of(ends[:, 0], ends[:, 1], len(graph.nodes))
-    moves = dict(zip(stations, dijkstra(lanes, indices=[graph.number[name] for name in stations]), strict=True))
+    moves = dict(
+        zip(stations, dijkstra(lanes, indices=[graph.number[name] for name in stations]), strict=True)
+    )
 
     def next_goal(before: str) -> Goal:
         while (node := draw.choice(stations)) == before:
@@ -96,14 +112,14 @@ async def run(site: Site, warm_up: int, steps: int, draw: random.Random) -> tupl
         mover.place(Pose(node.map, node.x, node.y, 0.0), False)
         at[serial], first = node.id, next_goal("")
         goals[serial] = [first, next_goal(first.nodes[0])]
-    await asyncio.sleep(0)
+    await asyncio.sleep(STEP_S)
+    gc.freeze()  # as a server does once it has started
     cpu_s, began_s = -time.process_time(), loop.time()
     for serial, mover in traffic.movers.items():
         mover.direct(goals[serial])
     origin = dict(at)
     for step in range(warm_up + steps):
-        for _ in range(4):  # no time passes: traffic plans, and releases
-            await asyncio.sleep(0)
+        await asyncio.sleep(PLANNING_S)  # the virtual clock moves only once traffic has planned
         cpu_s += time.process_time()
         routes = {serial: mover.route() for serial, mover in traffic.movers.items()}
         moving = {serial: route for serial, route in routes.items() if route.released > route.passed}
@@ -127,6 +143,7 @@ async def run(site: Site, warm_up: int, steps: int, draw: random.Random) -> tupl
                 goals[serial] = [goals[serial][1], next_goal(goals[serial][1].nodes[0])]
                 mover.direct(goals[serial])
     cpu_s += time.process_time()
+    gc.unfreeze()
     return len(reached) / steps, cpu_s / (warm_up + steps), float(sum(reached)) / steps / len(at)
 
 
@@ -137,6 +154,16 @@ def measure(folder: Path, name: str, vehicles: int, steps: int, seeds: int) -> l
         site = grid_site(folder / f"{name}.map", vehicles, draw)
         results.append(run_virtual(run(site, WARM_UP_STEPS[name], steps, draw)))
     return [sum(column) / seeds for column in zip(*results, strict=True)]
+
+
+def measure_turns(folder: Path, vehicles: int = 500, steps: int = 100) -> None:
+    """As a server plans: in slices, with no table made beforehand."""
+    draw = random.Random(0)
+    TimedTraffic.turns_s.clear()
+    run_virtual(run(grid_site(folder / "warehouse.map", vehicles, draw), 0, steps, draw, replay=False))
+    p99_ms, longest_ms = np.percentile(TimedTraffic.turns_s, [99, 100]) * 1000
+    print(f"warehouse, {vehicles} vehicles: planning holds the loop for {p99_ms:.1f} ms (p99)", end="")
+    print(f", {longest_ms:.1f} ms at most (target 20)")
 
 
 def main(arguments: list[str]) -> None:
@@ -156,6 +183,8 @@ def main(arguments: list[str]) -> None:
             + (f" (target {most_ms})" if most_ms else ""),
             flush=True,
         )
+    if not arguments:
+        measure_turns(folder)
 
 
 if __name__ == "__main__":

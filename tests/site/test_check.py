@@ -85,6 +85,15 @@ NO_TURN = EdgeUse(orientation=0.0, rotation_at_end="NONE")
             "none can pass",
         ),
         (lambda: on_ring(fleet={"width_m": 3.5}), "they start too close together, on h and i"),
+        (
+            lambda: site_on(
+                roadmap(
+                    row("abcde") | {"s": (6, 3), "x": (12, 1.5), "y": (12, -1.5)}, "a-b-c-d-e c-s x-e-y", "AS"
+                ),
+                "xy",
+            ),
+            "too close together for either to turn on e",
+        ),
         (lambda: on_ring(fleet={"battery": {}}), "can get to no charger"),
         (lambda: on_ring(stations=""), "it has no stations"),
         (

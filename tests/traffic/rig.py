@@ -1,6 +1,7 @@
 """Vehicles that drive what traffic releases, and a referee that shares no geometry with it."""
 
 import asyncio
+import functools
 import math
 import random
 from collections import deque
@@ -9,8 +10,32 @@ from itertools import count
 import shapely
 
 from haulway.journal import MemoryJournal
+from haulway.sim.clock import run_virtual
 from haulway.traffic.control import Traffic
 from haulway.traffic.ports import Goal, Pose, Urge
+from tests.site.sketch import roadmap, row, site_on
+
+
+def virtual(test):
+    @functools.wraps(test)
+    def run(*arguments, **named):
+        run_virtual(test(*arguments, **named))
+
+    return run
+
+
+def ladder(starts, uses=None, fleet=None, **tables):
+    """Two lanes with three rungs. The docks p and q and the parking places r and s are dead ends.
+
+      r     s
+    g-h-i-j-k-l
+    |   |     |
+    a-b-c-d-e-f
+      p     q
+    """
+    spots = row("abcdef") | row("ghijkl", y=3) | {"p": (3, -3), "q": (12, -3), "r": (3, 6), "s": (12, 6)}
+    lanes = roadmap(spots, "a-b-c-d-e-f-l-k-j-i-h-g-a c-i b-p e-q h-r k-s", "PQ", uses)
+    return site_on(lanes, starts, fleet, **tables)
 
 
 def body(fleet, loaded, x, y, theta):
@@ -172,7 +197,7 @@ class Yard:
         for truck in self.trucks.values():
             self.worked(truck)
 
-    def restart(self):
+    def restart(self, silent=()):
         """The vehicles drive on. Traffic knows only what was committed."""
         self.journal.commit()
         self.traffic.close()
@@ -181,7 +206,8 @@ class Yard:
         for truck in self.trucks.values():
             truck.connect()
             truck.direct()
-            truck.mover.resume()
+            if truck.serial not in silent:
+                truck.mover.resume()
 
     async def until(self, condition, limit_s=600):
         deadline_s = self.loop.time() + limit_s

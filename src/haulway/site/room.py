@@ -12,6 +12,7 @@ from itertools import pairwise
 
 import shapely
 
+from haulway.site.curves import CORNER_RAD, angle_between
 from haulway.site.model import Fleet, Site
 from haulway.site.problems import Problems, some
 from haulway.site.reach import Ground
@@ -37,7 +38,8 @@ def check_room(site: Site, grounds: Sequence[Ground], problems: Problems) -> Non
         if len(yard.vehicles) > 1:
             place = f"{site.path}, vehicles {some(yard.vehicles, 3)}"
             apart_m = max(_apart_m(site.fleets[ground.fleet]) for ground in yard.grounds)
-            yard = _without_stubs(site, yard, apart_m)
+            whole, yard = yard, _without_stubs(site, yard, apart_m)
+            _check_stubs(site, whole, yard, problems)
             _check_rest(site, yard, apart_m, place, problems)
             _check_queues(site, yard, place, problems)
 
@@ -124,6 +126,26 @@ def _without_stubs(site: Site, yard: Yard, apart_m: float) -> Yard:
     return Yard(
         yard.grounds, {node: dict.fromkeys(o for o in others if o in kept) for node, others in kept.items()}
     )
+
+
+def _check_stubs(site: Site, whole: Yard, yard: Yard, problems: Problems) -> None:
+    """Two that start in short dead ends of one junction leave each other no room to turn on it."""
+    nodes, turning = site.roadmap.nodes, dict[str, str]()
+
+    def course(start: str, end: str) -> float:
+        return math.atan2(nodes[end].y - nodes[start].y, nodes[end].x - nodes[start].x)
+
+    for serial in whole.vehicles:
+        stub = site.vehicles[serial].start or ""
+        for junction in whole.neighbours.get(stub, ()) if stub not in yard.neighbours else ():
+            onward = [course(junction, node) for node in yard.neighbours.get(junction, ())]
+            if not onward or any(
+                abs(angle_between(course(stub, junction), way)) < CORNER_RAD for way in onward
+            ):
+                continue
+            if (other := turning.setdefault(junction, serial)) != serial:
+                cause = f"they start too close together for either to turn on {junction}"
+                problems.error(f"{site.path}, vehicles {other} and {serial}", cause, [junction])
 
 
 def _check_rest(site: Site, yard: Yard, apart_m: float, place: str, problems: Problems) -> None:

@@ -5,7 +5,7 @@ Stances and arcs are given by the numbers of their shapes, so they carry the loa
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from haulway.traffic.arrays import NEVER
@@ -46,6 +46,7 @@ class Arrangement:
         self.moves: list[Move] = []
         self._before: list[int] = []  # by move, the stance that it left
         self._owner = {spot: who for who, stance in self.at.items() for spot in self.spots(stance)}
+        self._limit = 0
         self.spent = 0  # stances looked at
 
     def spots(self, shape: int) -> Spots:
@@ -95,15 +96,22 @@ class Arrangement:
             self.move(who, arc)
         return True
 
-    def clear(self, spots: Spots, fixed: frozenset[int], shunned: Spots = NONE, nesting: int = 0) -> bool:
-        """Gets as many as it can off the spots. True if only the fixed are left."""
+    def clear(self, spots: Spots, fixed: frozenset[int], shunned: Spots = NONE) -> bool:
+        """True if only the fixed are left on the spots."""
+        for _ in self.clearing(spots, fixed, shunned):
+            pass
+        return fixed.issuperset(self.on(spots))
+
+    def clearing(self, spots: Spots, fixed: frozenset[int], shunned: Spots = NONE) -> Iterator[None]:
+        """Gets as many as it can off the spots, and yields after each."""
         hopeless = set(fixed)
         for _ in range(2 * len(self.on(spots)) + 1):
             if not (waiting := [who for who in self.on(spots) if who not in hopeless]):
                 break
-            if not self._step_aside(waiting[0], spots, fixed, shunned, nesting):
+            self._limit = self.spent + 3 * MAX_LOOK
+            if not self._step_aside(waiting[0], spots, fixed, shunned, 0):
                 hopeless.add(waiting[0])
-        return fixed.issuperset(self.on(spots))
+            yield
 
     def _step_aside(
         self, who: int, banned: Spots, fixed: frozenset[int], shunned: Spots, nesting: int
@@ -117,7 +125,7 @@ class Arrangement:
             crowding = len(self.on(self.elbow(stance), who))
             return OCCUPIED_S * crowding + (0 if spots.isdisjoint(shunned) else SHUNNED_S)
 
-        if not (path := self._path(who, free_place_s, fixed)):
+        if self.spent > self._limit or not (path := self._path(who, free_place_s, fixed)):
             return False
         mark = len(self.moves)
         queue = dict.fromkeys([who, *(other for way in path for other in self.on(way.new, who))])

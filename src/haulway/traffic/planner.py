@@ -29,11 +29,12 @@ log = structlog.get_logger()
 
 MIN_GAIN_S = 0.05
 MIN_LOSS_S = 1.5  # a vehicle that loses less is left alone
-RETIME_S = 0.2
+RETIME_S = 0.5
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 1.0, 32.0
 CLEARING_S = (4.0, 15.0)
 TANGLE_BUDGET, LARGEST_TANGLE_BUDGET = 10_000, 640_000
-EFFORT_PER_S = 5000  # labels that improvement may expand, for each second that passes
+# Labels that improvement may expand, for each second that passes.
+EFFORT_PER_VEHICLE, LEAST_EFFORT, MOST_EFFORT = 60, 2000, 30_000
 RIVALS = (0, 1, 3, 4, 5, 6, 6, 6)  # how many are planned anew behind a vehicle, drawn at random
 
 
@@ -71,14 +72,22 @@ class Planner:
 
     def retry_s(self) -> float:
         """When to run again if nothing else happens."""
-        return min((self._due_s.item(who) for who in (*self.stuck, *self._short)), default=math.inf)
+        passed, released, last, _ = self.plans.marks.T
+        standing = self._due_s[
+            (passed == released) & (released < last)
+        ]  # whom they wait for may have stalled
+        urgent_s = self._due_s[[*self.stuck, *self._short]]
+        return float(min(standing.min(initial=math.inf), urgent_s.min(initial=math.inf)))
 
     def run(self) -> Iterator[None]:
         """The caller keeps `now_s` up to date."""
         yield from self._serve_fresh()
         waited_s, self._funded_s = min(self.now_s - self._funded_s, 2.0), self.now_s
-        self._effort = min(self._effort + waited_s * EFFORT_PER_S, 2 * EFFORT_PER_S)
+        rate = min(max(EFFORT_PER_VEHICLE * len(self.wishes), LEAST_EFFORT), MOST_EFFORT)
+        self._effort = min(self._effort + waited_s * rate, 2 * rate)
         due = np.flatnonzero(self._due_s <= self.now_s)
+        if len(due) and self._retime():
+            yield
         for who in due[np.argsort(self._due_s[due], kind="stable")].tolist():
             if self._due_s[who] > self.now_s:
                 continue
@@ -103,14 +112,18 @@ class Planner:
         self._due_s[who] = self.now_s + self._pause_s[who]
         self._pause_s[who] = min(2 * self._pause_s[who], LONGEST_PAUSE_S)
 
-    def _begin(self, clearing_s: float = CLEARING_S[0], haste: float = 0.0) -> Revision:
-        if self.now_s >= self._retimed_s + RETIME_S:
+    def _retime(self) -> bool:
+        if stale := self.now_s >= self._retimed_s + RETIME_S:
             if looped := self.plans.retime(self.now_s):
                 self.faults += 1
                 log.error("the order of passage had a cycle; planning anew", vehicles=looped)
                 self.upset(self.plans.cut(looped))
                 self.plans.retime(self.now_s)
             self._retimed_s = self.now_s
+        return stale
+
+    def _begin(self, clearing_s: float = CLEARING_S[0], haste: float = 0.0) -> Revision:
+        self._retime()
         self.revision.begin(self.now_s, clearing_s, haste)
         return self.revision
 
@@ -127,9 +140,7 @@ class Planner:
     def _serve_fresh(self) -> Iterator[None]:
         while self.fresh:
             who = next(iter(self.fresh))
-            made = self.costs.made
-            self.revision.prepare(who)
-            if self.costs.made > made:
+            if self.revision.prepare(who) or self._retime():
                 yield
                 continue
             del self.fresh[who]
@@ -206,7 +217,10 @@ class Planner:
         barred = self.graph.touching(list(yard.walls))
         final = self.costs.goal_costs(part, work.nodes if work else wish.nodes)
         final[barred[2 * part.first + (loaded or loads) : 2 * part.stances.stop : 2]] = math.inf
-        tangle = Tangle(yard, who, part, self.costs.spread(part, loaded, final, barred), loads)
+        yield
+        tangle = Tangle(
+            yard, who, part, self.costs.spread(part, loaded, final, barred if yard.walls else None), loads
+        )
         yield from tangle.solve(budget)
         self.revision.spent += 20 * yard.spent
         if not tangle.solved:

@@ -14,7 +14,8 @@ from haulway.traffic.wishes import Rank, Rest, Wish, Work
 
 MAX_LABELS = 200_000
 MAX_SEARCHES = 16  # in one revision
-BUDGET = 12_000  # labels expanded in one revision
+BUDGET = 10_000  # labels expanded in one revision
+USUAL_LABELS, MOST_HASTE = 1200, 1.5
 POLISH = 1500  # labels spent on a better place to rest
 UNPLANNED_S = 1e6  # the cost of a goal that a plan leaves out, or of one that it should not have
 PUSH_PRICES_S = {Rank.IDLE: 2.0, Rank.TOPPING_UP: 10.0, Rank.WAITING: 6.0, Rank.DUE: 15.0, Rank.FIXED: 0.0}
@@ -51,6 +52,7 @@ class Revision:
             sizes=np.zeros(2, dtype=np.int32),
         )
         self._mark = 0
+        self._haste = 0.0
         self._clearing_s = self._greed = 0.0
         if self.parts:  # a server starts to load the kernels now, and not at the first report
             plans.retime(0.0)
@@ -117,14 +119,27 @@ class Revision:
             each for each in self.plans.queues.named[:count].tolist() if self.wishes[each].rank < Rank.FIXED
         ]
 
-    def prepare(self, who: int) -> None:
-        """Makes the tables that its next search needs, which on a large roadmap takes longer than the search."""
-        self._aim(who, self.plans.base_row(who), search.MAX_PHASES)
+    def prepare(self, who: int) -> bool:
+        """Makes a table that its next search needs, if one is missing: that can take longer than the search."""
+        made, part = self.costs.made, self.parts[who]
+        wish, loaded = self.wishes[who], bool(int(self.plans.table.item(who, 0, AFTER)) & 1)
+        for work in wish.works:
+            self.costs.to_goal(part, loaded, work.nodes)
+            loaded = loaded if work.loaded_after is None else work.loaded_after
+            if self.costs.made > made:
+                return True
+        self.costs.to_rest(part, loaded, wish.rest, wish.nodes)
+        return self.costs.made > made
 
     # Changing plans
 
     def begin(self, now_s: float, clearing_s: float = 4.0, haste: float = 0.0) -> None:
-        self.now_s, self._clearing_s, self._greed, self.gave_up = now_s, clearing_s, GREED + haste, False
+        self.now_s, self._clearing_s, self._greed, self.gave_up = (
+            now_s,
+            clearing_s,
+            GREED + self._haste + haste,
+            False,
+        )
         self._left, self._searches = BUDGET, MAX_SEARCHES
         if not search.search.compiled:
             self._left, self._greed = BUDGET // 40, self._greed + 0.5
@@ -198,6 +213,9 @@ class Revision:
         count = search.search(self.graph.lanes, self.plans.queues, query, who, keep, goals)
         spent = int(query.terms.item(search.SPENT))
         self.spent, self._left = self.spent + spent + 100, self._left - spent
+        if goals:  # where searches grow long, they settle for routes that are a little longer
+            excess = min(spent / USUAL_LABELS - 1, 3.0)
+            self._haste = min(max(self._haste + 0.002 * excess, 0.0), MOST_HASTE)
         self.gave_up |= count == search.GAVE_UP
         if count < 0:
             return None
@@ -224,10 +242,10 @@ class Revision:
         return len(works), resting
 
     def _rest_rows(self, who: int, loaded: bool, planned: int) -> tuple[int, int]:
-        """A vehicle whose work cannot be planned waits near it."""
+        """A vehicle whose work cannot be planned waits out of the way."""
         wish = self.wishes[who]
         if planned < len(wish.works):
-            return self.costs.to_rest(self.parts[who], loaded, Rest.NEAR, wish.works[planned].nodes)
+            return self.costs.to_rest(self.parts[who], loaded, Rest.NEAR, ())
         return self.costs.to_rest(self.parts[who], loaded, wish.rest, wish.nodes)
 
     def _remember(self, who: int) -> None:

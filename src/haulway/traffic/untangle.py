@@ -47,7 +47,7 @@ class Tangle:
                 stance, mark = yard.at[who], len(yard.moves)
                 route = self._route(stance)[1]
                 if evacuate:
-                    yard.clear(route, self._alone)
+                    yield from yard.clearing(route, self._alone)
                 if (key := self._key()) not in seen:
                     seen.add(key)
                     blockers = len(yard.on(route, who))
