@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import socket
 import subprocess
 from contextlib import asynccontextmanager
@@ -11,7 +12,7 @@ from haulway.drivers.mqtt.link import matches
 from haulway.drivers.mqtt.memory import MemoryBroker
 from haulway.drivers.mqtt.network import NetworkLink
 from haulway.errors import InputError
-from haulway.sim.clock import run_virtual
+from haulway.sim.clock import run_at_speed, run_virtual
 from tests.conftest import Mosquitto, program
 
 
@@ -135,6 +136,24 @@ def test_the_embedded_broker_drops_a_frozen_client_and_forgets_those_that_have_l
         await embedded.stop()
 
     asyncio.run(main())
+
+
+def test_a_slow_acknowledgement_is_no_fault_of_the_embedded_broker():
+    async def main():
+        faults, embedded = [], EmbeddedBroker()
+        asyncio.get_running_loop().set_exception_handler(lambda _, fault: faults.append(fault["message"]))
+        await embedded.start()
+        await embedded._broker.retain_message(None, "t", b"old", 1)
+        reader, writer = await silent_client(NetworkLink(embedded.url, "a"), b"b", 600)
+        writer.write(b"\x82\x06\x00\x01\x00\x01t\x01")  # subscribes at QoS 1
+        await reader.readuntil(b"old")
+        await asyncio.sleep(10)
+        writer.close()
+        await embedded.stop()
+        gc.collect()
+        return faults
+
+    assert run_at_speed(main(), 50) == []
 
 
 def test_what_was_not_sent_when_a_link_is_given_up_never_arrives():

@@ -8,6 +8,7 @@ import asyncio
 import logging
 import socket
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from amqtt.broker import Broker
@@ -32,6 +33,7 @@ class _Broker(Broker):  # type: ignore[misc]
         handler, session = await super()._initialize_client_session(*arguments)
         session.keep_alive *= KEEP_ALIVE_GRACE * loop_speed()
         handler.handle_read_timeout = lambda: _cut_off(handler)
+        handler.mqtt_publish = partial(_publish, handler.mqtt_publish)
         return handler, session
 
     async def _delete_session(self, client_id: str) -> None:
@@ -48,6 +50,12 @@ class _Broker(Broker):  # type: ignore[misc]
         await super()._handle_disconnect(session, *arguments)
         if session.clean_session and self.sessions.get(session.client_id, [None])[0] is session:
             await self._delete_session(session.client_id)
+
+
+async def _publish(publish: Any, *arguments: Any, **options: Any) -> None:
+    # It has been sent. The library waits 5 s for its acknowledgement, which on a fast clock is a moment.
+    with suppress(TimeoutError):
+        await publish(*arguments, **options)
 
 
 def _cut_off(handler: Any) -> None:
