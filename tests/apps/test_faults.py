@@ -17,6 +17,7 @@ from haulway.flow.errands import Errands
 from haulway.safety.restrictions import HOLDS, Restrictions
 from haulway.sim.clock import run_virtual
 from haulway.site.load import load_site
+from haulway.site.task_list import ListedTask
 from haulway.traffic.mover import Mover
 from tests.apps.rig import CAMPUS, DRILL, DRILL_TASKS
 
@@ -58,6 +59,26 @@ def test_a_thousand_seeds(first):
 def test_faults_on_the_campus(seed):
     site = load_site(CAMPUS)
     drill(seed, site, read_routable_tasks(CAMPUS.with_name("head-on.csv"), site)[:40])
+
+
+def test_a_drop_in_doubt_ends_done_although_people_have_taken_the_pallet_away():
+    async def main():
+        said = []
+        with Drill(
+            SITE, [ListedTask("T", "P", "B1_L2_01", "B1_L2_02")], seed=0, tell=said.append
+        ) as simulation:
+            vehicle, plant = simulation.plant.floor.vehicles["1-2-1"], simulation.plant.plant
+            await simulation.until(lambda: plant.in_transfer("B1_L2_02"))
+            simulation.broker.links["1-2-1"].cut()
+            await simulation.until(lambda: "P" not in plant.where)
+            vehicle.power_off()
+            vehicle.power_on(simulation.broker.link("1-2-1"))
+            await simulation.until(lambda: not simulation.dispatcher.open_tasks, 300)
+            await asyncio.sleep(1)
+            assert simulation.outcome().succeeded
+        return "\n".join(said)
+
+    assert re.search("alarm outcome_unknown.*task.done T", run_virtual(main()), re.DOTALL)
 
 
 def resend_an_unknown_outcome(patch):

@@ -116,7 +116,9 @@ class Interventions:
             raise RefusedError(
                 "PLACE_OCCUPIED", f"{place} is taken by the pallet of task {other.task.id}; settle that first"
             )
-        if station and station.sensing != "none" and station.occupied is False:
+        # People may have taken it off its destination before anyone settled the doubt about its drop.
+        arrived = trip and trip.trouble and place == task.destination and not trip.stops
+        if station and station.sensing != "none" and station.occupied is False and not arrived:
             raise RefusedError("STATION_EMPTY", f"the sensor of {place} shows no pallet")
         running = next((leg for leg in task.legs if leg.finished_unix_s is None), None)
         if carrier and not (trip and running and running.carrier == carrier.group):
