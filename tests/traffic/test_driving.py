@@ -10,6 +10,7 @@ from haulway.errors import RefusedError
 from haulway.sim.clock import run_virtual
 from haulway.site.curves import Nurbs
 from haulway.site.roadmap import EdgeUse
+from haulway.traffic import passage, search
 from haulway.traffic.ports import Goal, Urge
 from tests.site.sketch import roadmap, row, site_on
 from tests.traffic.rig import Yard, ladder, virtual
@@ -209,11 +210,14 @@ async def test_a_low_battery_takes_the_charger_from_one_that_only_tops_up():
     await yard.until(lambda: topping_up.charging)
 
 
-def test_a_run_replays_exactly():
+def test_a_run_replays_exactly_also_before_the_kernels_are_compiled(monkeypatch):
     async def routes():
         yard = Yard(ladder("abcd"), seed=3, stall_share=0.2)
-        yard.carry(["PQ", "QP"] * 5)
+        yard.carry(["PQ", "QP"] * 2)
         await yard.finish()
         return [truck.visited for truck in yard.trucks.values()]
 
-    assert run_virtual(routes()) == run_virtual(routes())
+    compiled = run_virtual(routes())
+    for kernel in (passage.keep, search.search):
+        monkeypatch.setattr(kernel, "_fast", kernel._plain)
+    assert run_virtual(routes()) == compiled

@@ -50,7 +50,7 @@ class Lanes(NamedTuple):
 
 class Queues(NamedTuple):
     visits: Floats  # by spot and place in its queue
-    count: Ints  # by spot
+    length: Ints  # by spot
     plans: Floats  # by vehicle and row
     marks: NDArray[np.int64]  # by vehicle
     ahead_s: Floats  # by vehicle: a base shorter than the first is extended to the second

@@ -31,7 +31,7 @@ class Base(msgspec.Struct):
 
 
 def store(graph: Graph, part: Part, rows: list[list[float]], keys: dict[int, str]) -> list[Stored]:
-    steps = []
+    steps: list[Stored] = []
     for row in rows:
         stance, loaded = divmod(int(row[AFTER]), 2)
         key = keys.get(int(row[GOAL])) if steps else None

@@ -112,7 +112,7 @@ class Costs:
             backward = self._backward[key]
         backward.data[backward.indptr[count] :] = final
         self.made += 1
-        return np.asarray(dijkstra(backward, indices=count, limit=FAR_S))[:count]
+        return np.asarray(dijkstra(backward, indices=[count], limit=FAR_S))[0, :count]
 
     def _rest_costs(self, part: Part, loaded: bool, rest: Rest, nodes: tuple[str, ...]) -> Floats:
         graph, (place, distance, missing) = self.graph, WEIGHTS[rest]

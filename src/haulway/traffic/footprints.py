@@ -81,10 +81,10 @@ def _outline(heading: float, swing: float, halves: Halves) -> Floats:
         return np.stack([np.cos(around), np.sin(around)], axis=1) * math.hypot(*halves)
     poses = np.zeros((math.ceil(abs(swing) / SWEEP_STEP_RAD) + 2, 3))
     poses[:, 2] = np.linspace(heading, heading + swing, len(poses))
-    return shapely.get_coordinates(sweep(poses, halves).simplify(0.002).exterior)
+    return np.asarray(shapely.get_coordinates(sweep(poses, halves).simplify(0.002).exterior))
 
 
-def incidence(rows: Indices, columns: Indices, shape: tuple[int, int]) -> Any:
+def incidence(rows: Indices, columns: NDArray[np.integer[Any]], shape: tuple[int, int]) -> Any:
     return csr_array((np.ones(len(rows), dtype=bool), (rows, columns)), shape=shape)
 
 
@@ -93,7 +93,7 @@ class Floor:
 
     def __init__(self, shapes: Shapes, nodes: Floats) -> None:
         self._tree = shapely.STRtree(shapes)
-        self.points = shapely.points(nodes)
+        self.points: Shapes = np.asarray(shapely.points(nodes))
         self.cover = self._containing(self.points)
         one, other = self._tree.query(shapes)
         one, other = _apart(self.cover, one[one < other], other[one < other])

@@ -5,9 +5,6 @@ of any of its spots. Plans are entered at times that do not overlap, so every wa
 and no cycle of waits can form. Delays change the times, never the order.
 """
 
-from collections.abc import Callable
-from typing import TypeVar
-
 from numba.extending import register_jitable
 
 from haulway.kernels import LEAN, Kernel
@@ -36,8 +33,7 @@ from haulway.traffic.arrays import (
     Queues,
 )
 
-Function = TypeVar("Function")
-_helper: Callable[[Function], Function] = register_jitable(**LEAN)  # type: ignore[no-untyped-call]
+_helper = register_jitable(**LEAN)
 
 FULL = -1
 MAX_OVERDUE_S = 120.0
@@ -67,13 +63,13 @@ def _leave(lanes: Lanes, queues: Queues, who: int, shape: int, until: float) -> 
     visits = queues.visits
     for at in range(lanes.span[shape, 0], lanes.span[shape, 1]):
         spot, kept = lanes.spots[at], 0
-        for place in range(queues.count[spot]):
+        for place in range(queues.length[spot]):
             if visits[spot, place, WHO] != who or visits[spot, place, UNTIL] > until:
                 if kept != place:
                     for column in range(4):
                         visits[spot, kept, column] = visits[spot, place, column]
                 kept += 1
-        queues.count[spot] = kept
+        queues.length[spot] = kept
 
 
 @_helper
@@ -100,12 +96,12 @@ def _rewrite(lanes: Lanes, queues: Queues, who: int, keep: int, rows: Floats, re
             spot = lanes.spots[at]
             if row and _covers(lanes, int(plan[row - 1, AFTER]), spot):
                 continue
-            leaves, place = row, queues.count[spot]
+            leaves, place = row, queues.length[spot]
             while leaves <= last and _covers(lanes, int(plan[leaves, AFTER]), spot):
                 leaves += 1
             if place == visits.shape[1]:
                 return FULL
-            queues.count[spot] += 1
+            queues.length[spot] += 1
             while place and visits[spot, place - 1, START] > start_s:
                 for column in range(4):
                     visits[spot, place, column] = visits[spot, place - 1, column]
@@ -114,7 +110,7 @@ def _rewrite(lanes: Lanes, queues: Queues, who: int, keep: int, rows: Floats, re
             visits[spot, place, END] = rest_until_s if leaves > last else plan[leaves, ENDS]
             visits[spot, place, UNTIL] = NEVER if leaves > last else marks[PASSED] + leaves
             rests = visits[spot, place, END] >= NEVER
-            for other in range(queues.count[spot]):
+            for other in range(queues.length[spot]):
                 blocked = other < place and visits[spot, other, END] >= NEVER
                 blocks = rests and (other > place or start_s == HELD)
                 if (blocked or blocks) and visits[spot, other, WHO] != who:
@@ -126,7 +122,7 @@ def _rewrite(lanes: Lanes, queues: Queues, who: int, keep: int, rows: Floats, re
 def _blocker(lanes: Lanes, queues: Queues, who: int, shape: int, step: int) -> int:
     for at in range(lanes.span[shape, 0], lanes.span[shape, 1]):
         spot, found = lanes.spots[at], False
-        for place in range(queues.count[spot]):
+        for place in range(queues.length[spot]):
             visit = queues.visits[spot, place]
             if visit[WHO] == who:
                 found = found or visit[UNTIL] >= step
@@ -154,7 +150,7 @@ def _release(lanes: Lanes, queues: Queues, who: int, now_s: float) -> bool:
             break
         for at in range(lanes.span[shape, 0], lanes.span[shape, 1]):
             spot = lanes.spots[at]
-            for place in range(queues.count[spot]):
+            for place in range(queues.length[spot]):
                 queues.visits[spot, place, START] = HELD
                 if queues.visits[spot, place, UNTIL] >= step:
                     break
@@ -179,7 +175,7 @@ def _advance(lanes: Lanes, queues: Queues, who: int, step: int, now_s: float) ->
             _leave(lanes, queues, who, shape, step)
             queues.planned[lanes.lane[shape >> 1]] -= 1
             for at in range(lanes.span[shape, 0], lanes.span[shape, 1]):
-                if queues.count[lanes.spots[at]]:
+                if queues.length[lanes.spots[at]]:
                     waiting = _name(queues, int(queues.visits[lanes.spots[at], 0, WHO]), waiting)
         if done:
             for row in range(marks[LAST] - step + 1):
@@ -208,7 +204,7 @@ def _time_step(lanes: Lanes, plan: Floats, row: int, earliest_s: float) -> None:
 @_helper
 def _skip_bases(queues: Queues, spot: int) -> None:
     """Moves the cursor past the visits that end within a base."""
-    while queues.cursor[spot] < queues.count[spot]:
+    while queues.cursor[spot] < queues.length[spot]:
         visit = queues.visits[spot, queues.cursor[spot]]
         who = int(visit[WHO])
         if visit[UNTIL] > queues.marks[who, RELEASED]:
@@ -230,7 +226,7 @@ def _retime(lanes: Lanes, queues: Queues, now_s: float) -> int:
             if plan[row, ENDS] < now_s:  # whoever is late is taken to need as long again
                 plan[row, ENDS] = now_s + min(now_s - plan[row, ENDS], MAX_OVERDUE_S)
         work[_NAMED, who], work[_ROW, who], work[_STACK, who] = 1, marks[RELEASED] - marks[PASSED] + 1, who
-    for spot in range(len(queues.count)):
+    for spot in range(len(queues.length)):
         queues.cursor[spot], queues.free_s[spot] = 0, now_s
         _skip_bases(queues, spot)
     while depth:
@@ -256,7 +252,7 @@ def _retime(lanes: Lanes, queues: Queues, now_s: float) -> int:
                     visit[END] = queues.free_s[spot] = plan[row, ENDS]
                     queues.cursor[spot] += 1
                     _skip_bases(queues, spot)
-                    if queues.cursor[spot] < queues.count[spot]:
+                    if queues.cursor[spot] < queues.length[spot]:
                         other = int(visits[spot, queues.cursor[spot], WHO])
                         if not work[_NAMED, other]:
                             work[_NAMED, other], work[_STACK, depth] = 1, other

@@ -42,7 +42,7 @@ class Plans:
         low_s = np.array([fleet.speed_m_s / fleet.acceleration_m_s2 / 2 + REACTION_S for fleet in fleets])
         self.queues = Queues(
             visits=np.zeros((spots, 8, 4)),
-            count=np.zeros(spots, dtype=np.int32),
+            length=np.zeros(spots, dtype=np.int32),
             plans=np.zeros((count, min(MAX_STEPS, 256 + 8 * len(graph.nodes)), PLAN_COLUMNS)),
             marks=np.zeros((count, 4), dtype=np.int64),
             ahead_s=np.stack([low_s, low_s + STRIDE_S], axis=1),
@@ -103,12 +103,12 @@ class Plans:
         return None if other < 0 else other
 
     def holders(self, spot: int) -> list[int]:
-        visits = self.queues.visits[spot, : self.queues.count[spot]].tolist()
+        visits = self.queues.visits[spot, : self.queues.length[spot]].tolist()
         return [int(visit[WHO]) for visit in visits if visit[START] == HELD]
 
     def free_s(self, spot: int) -> float:
         """When the last vehicle that does not rest there has left."""
-        ends = self.queues.visits[spot, : self.queues.count[spot], END].tolist()
+        ends = self.queues.visits[spot, : self.queues.length[spot], END].tolist()
         return float(max((end_s for end_s in ends if end_s < NEVER), default=HELD))
 
     def _call(self, job: int, who: int, number: int, rows: Floats, time_s: float) -> int:

@@ -1,5 +1,6 @@
 """The one way in which plans change: take some out, search again, and keep all of it or none."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -42,7 +43,7 @@ class Revision:
             terms=np.zeros(9),
             tables=costs.tables,
             yielding=np.full((len(self.parts), 2), float(Rank.FIXED)),
-            shunned=np.zeros(len(plans.queues.count), dtype=np.int32),
+            shunned=np.zeros(len(plans.queues.length), dtype=np.int32),
             rows=np.zeros((plans.table.shape[1], PLAN_COLUMNS)),
             times=np.zeros((MAX_LABELS, 4)),
             links=np.zeros((MAX_LABELS, 6), dtype=np.int32),
@@ -168,7 +169,7 @@ class Revision:
         return bool(pushed) and self._push(pushed, self._mark)
 
     def gain_s(self, vehicles: Iterable[int] = ()) -> float:
-        return sum(self._before[who][1] - self.cost(who) for who in vehicles or self._before)
+        return math.fsum(self._before[who][1] - self.cost(who) for who in vehicles or self._before)
 
     def commit(self) -> list[int]:
         changed = list(self._before)

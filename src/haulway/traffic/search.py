@@ -7,8 +7,7 @@ A vehicle that rests in the way is no wall: at a price, it is taken to be gone a
 leave. The caller must then find it a way out, or take the plan back.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
@@ -38,8 +37,7 @@ from haulway.traffic.arrays import (
     Queues,
 )
 
-Function = TypeVar("Function")
-_helper: Callable[[Function], Function] = register_jitable(**LEAN)  # type: ignore[no-untyped-call]
+_helper = register_jitable(**LEAN)
 
 NO_WAY, GAVE_UP = -1, -2
 RIVALS = -1  # in place of a number of goals, asks who is in the way
@@ -102,7 +100,7 @@ def _gap(
         tried_s, closes_s, price = time_s, NEVER, 0.0
         for at in range(lanes.span[shape, 0], lanes.span[shape, 1]):
             spot = lanes.spots[at]
-            for place in range(queues.count[spot]):
+            for place in range(queues.length[spot]):
                 end_s = visits[spot, place, END]
                 if end_s <= time_s + EPSILON_S or visits[spot, place, WHO] == who:
                     continue
@@ -199,7 +197,7 @@ def _try(lanes: Lanes, queues: Queues, query: Query, who: int, label: int, arc: 
     else:
         # Whoever else will visit the node counts, unless it comes the same way; an oncoming one counts twice.
         lane = lanes.lane[arc]
-        crowd = queues.count[lanes.node[stance]] - queues.planned[lane] + queues.planned[lane ^ 1]
+        crowd = queues.length[lanes.node[stance]] - queues.planned[lane] + queues.planned[lane ^ 1]
         toll_s = lanes.toll_s[shape] + query.terms[CROWDING] * min(takes_s, CROWDED_S) * max(crowd, 0)
     to_go = _to_go(lanes, query, stance, onward)
     if toll_s >= NEVER or to_go >= FAR_S:
@@ -227,7 +225,7 @@ def _begin(lanes: Lanes, queues: Queues, query: Query, who: int, keep: int) -> N
     shape, held = int(row[AFTER]), marks[PASSED] + keep <= marks[RELEASED]
     for at in range(lanes.span[shape, 0], lanes.span[shape, 1]):
         spot = lanes.spots[at]
-        for place in range(queues.count[spot]):
+        for place in range(queues.length[spot]):
             visit = queues.visits[spot, place]
             if visit[WHO] != who and (held or visit[END] > row[ENDS] + EPSILON_S):
                 closes_s = min(closes_s, visit[START])
@@ -246,7 +244,7 @@ def _resting_cost(lanes: Lanes, queues: Queues, query: Query, who: int, stance: 
         if query.shunned[lanes.spots[at]] == query.terms[SHUN]:
             return NEVER
     for at in range(lanes.elbow[shape, 0], lanes.elbow[shape, 1]):
-        for place in range(queues.count[lanes.spots[at]]):
+        for place in range(queues.length[lanes.spots[at]]):
             visit = queues.visits[lanes.spots[at], place]
             if visit[END] >= NEVER and visit[WHO] != who:
                 return NEVER
@@ -288,7 +286,7 @@ def _rivals(lanes: Lanes, queues: Queues, query: Query, who: int, keep: int) -> 
         takes_s = query.phases[0, DWELL] if best < 0 else lanes.takes_s[best]
         shape = 2 * (stance if best < 0 else best) + load
         for at in range(lanes.span[shape, 0], lanes.span[shape, 1]):
-            for place in range(queues.count[lanes.spots[at]]):
+            for place in range(queues.length[lanes.spots[at]]):
                 visit = queues.visits[lanes.spots[at], place]
                 if visit[WHO] != who and visit[START] < time_s + takes_s and visit[END] > time_s + EPSILON_S:
                     known = False

@@ -169,5 +169,8 @@ class Tangle:
                 arc, stance, *_ = min(yard.ways(stance), key=self._via_s)
                 arcs.append(arc)
             yard.spent += len(arcs)
-            self._routes[start] = arcs, yard.swept([*arcs, stance | self._loads])
+            self._routes[start] = (
+                arcs,
+                yard.swept([*arcs, stance | self._loads]) | yard.elbow(stance | self._loads),
+            )
         return self._routes[start]
