@@ -10,6 +10,7 @@ pallets stand on each other's destinations, the room to step aside all goes to t
 
 from collections import Counter
 from functools import lru_cache
+from itertools import islice
 from math import hypot
 
 from haulway.flow.board import Board
@@ -232,7 +233,11 @@ class Choices:
                 choices += [((*self._steps(anchor, route), pick), price) for route in routes[:1]]
         lift = board.site.lifts.get(aboard or "")
         stops = (source, *(hop.destination for hop in way), *(lift.stations if lift else ()))
-        for refuge in dict.fromkeys(refuge for stop in stops for refuge in self._refuges.near(stop)):
+        refuges = dict.fromkeys(refuge for stop in stops for refuge in self._refuges.near(stop))
+        if not refuges and not choices and source in self.draining:  # any floor will do
+            far = (refuge for stop in sorted(self._refuges.vital) for refuge in self._refuges.near(stop))
+            refuges = dict.fromkeys(islice(far, MAX_ASIDE_ROUTES))
+        for refuge in refuges:
             place = board.stations[refuge.name].place
             if place is not anchor.place:
                 price = self.ending_price(trip, place, anchor)

@@ -219,7 +219,7 @@ class Errands:
         ]
 
     def _has_dock(self, mine: Stay) -> bool:
-        """No other vehicle must stand on the dock before this step."""
+        """No other vehicle has yet to get onto the dock before this step."""
         if mine.step.dock == search.NONE:
             return True
         if mine.step.station in self._board.in_cells:  # waiting there would lock the arm that it waits for
@@ -227,9 +227,17 @@ class Errands:
         for stay in self._board.stations[mine.step.station].place.queue:
             at = stay.trip.stays.index(stay)
             for move in stay.trip.stays[max(at, 1) : at + 2]:
-                if move.step.dock == mine.step.dock:
+                if move.step.dock == mine.step.dock and (move is mine or not self._finishing(move)):
                     return move is mine
         return False
+
+    def _finishing(self, move: Stay) -> bool:
+        """Its vehicle is released onto the dock with a GO, so traffic can plan the next one in behind it."""
+        trip = move.trip
+        if not trip.flight or move is not trip.stays[1] or not (vehicle := self._board.carrier_of(trip)):
+            return False
+        self._board.locate(vehicle)
+        return vehicle.node == move.step.dock and vehicle.report.available
 
     def _errand(self, stay: Stay, handling: Handling, stage: Stage) -> Errand:
         trip, step = stay.trip, stay.step

@@ -23,6 +23,7 @@ BELT_TRANSFER_S = 1.0
 HANDLING_PRICE = 10.0  # in seconds of one pallet's delay: a second handling must earn its traffic
 LEARNING_SHARE = 0.2  # of each new observation of one leg
 CHANGEOVER_SHARE = 0.1
+HELD_UP_S = 3  # a vehicle that starts this much later than it could was kept off its dock
 PACE_SHARE = 0.03  # of each observation, for all of a carrier's other runs
 OUTLIER_FACTOR = 2.0  # a stall or a stop says nothing about the next trip
 
@@ -194,7 +195,7 @@ class Steps:
     def learn_changeover(self, dock: int, took_s: float, spare_s: float) -> None:
         """From the end of one vehicle's work to the start of the next's, which could have begun after `spare_s`."""
         expected_s = self._changeover_s[dock]
-        if spare_s < expected_s:
+        if spare_s < max(expected_s, took_s - HELD_UP_S):
             observed_s = min(took_s, expected_s * OUTLIER_FACTOR)
             self._changeover_s[dock] += CHANGEOVER_SHARE * (observed_s - expected_s)
             self.seconds[self.ids[:, search.DOCK] == dock, search.CHANGEOVER] = self._changeover_s[dock]

@@ -30,8 +30,8 @@ WEIGHTS = {
     Rest.PARK: (10, 0, 0),
     Rest.CHARGE: (10, 0, 3000),
     Rest.NEAR: (1, 2, 0),
-    Rest.NEXT: (0.15, 2, 0),
-    Rest.AT: (0.15, 3, 30),
+    Rest.NEXT: (0.15, 6, 0),
+    Rest.AT: (0.15, 6, 30),
 }
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from haulway.traffic.control import Traffic
 
 GRACE_S = 5.0  # for so long after a halt, those behind it wait instead of going round
-SOON_S = 30.0  # a vehicle whose goal is due within this time may wait for it on a lane
+SOON_S = 10.0  # a vehicle with no more time than this to spare for its goal may wait for it on a lane
 FULL_PERCENT = 99.0
 MOVED_M = 0.1
 RESTARTED = "has not reported since the restart"
@@ -357,9 +357,10 @@ class Mover:
             elif goal.urge is Urge.AT and not works:
                 return Wish((), Rest.AT, goal.nodes, Rank.DUE)
             else:
-                soon = goal.due_s <= now_s + SOON_S + MIN_STEP_S
+                set_off_s = goal.due_s - SOON_S - (0 if works else self._time_to_s(goal.nodes))
+                soon = set_off_s <= now_s + MIN_STEP_S
                 if not soon and goal.due_s < math.inf:
-                    self._soon = self._loop.call_at(goal.due_s - SOON_S, self._wish)
+                    self._soon = self._loop.call_at(set_off_s, self._wish)
                 return Wish(tuple(works), Rest.NEXT if soon else Rest.NEAR, goal.nodes, Rank.WAITING)
         if works:
             # After a run of goals more will follow, so the way to a parking place would be reserved in vain.
