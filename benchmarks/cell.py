@@ -12,10 +12,11 @@ import gc
 import logging
 import math
 import multiprocessing
-import statistics
 import sys
 import time
 from itertools import pairwise
+
+import harness
 
 from haulway.apps.cell import Options, running
 from haulway.apps.process import log_to_stderr
@@ -82,12 +83,6 @@ def steer(cell, seconds):
     return session.feedback
 
 
-def spread(values, unit):
-    cuts = statistics.quantiles(values, n=100)
-    mean = statistics.fmean(values)
-    return f"mean {mean:.1f}, median {cuts[49]:.1f}, p99 {cuts[98]:.1f}, max {max(values):.1f} {unit}"
-
-
 def main():
     seconds = float(sys.argv[1]) if len(sys.argv) > 1 else 60
     processes = multiprocessing.get_context("spawn")
@@ -107,8 +102,8 @@ def main():
     sent, rate_hz = round(seconds * RATE_HZ), (len(arrivals_s) - 1) / (arrivals_s[-1] - arrivals_s[0])
     print(f"setpoints          {len(arrivals_s)} of {sent} reached the arm in {seconds:g} s, in one session")
     print(f"rate at the arm    {rate_hz:.1f} Hz (target {RATE_HZ})")
-    print(f"gaps between them  {spread([(b - a) * 1e3 for a, b in pairwise(arrivals_s)], 'ms')}")
-    print(f"guard              {spread(guard_us, 'µs')} (target: under {TARGET_US} µs)")
+    print(f"gaps between them  {harness.spread([(b - a) * 1e3 for a, b in pairwise(arrivals_s)], 'ms')}")
+    print(f"guard              {harness.spread(guard_us, 'µs')} (target: under {TARGET_US} µs)")
     frames_per_s = (len(seen) - 1) / (seen[-1][1] - seen[0][1])
     print(
         f"camera             {frames_per_s:.1f} frames/s, {seen[-1][0] - seen[0][0] + 1 - len(seen)} missed"

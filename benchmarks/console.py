@@ -18,19 +18,16 @@ import multiprocessing
 import os
 import socket
 import statistics
-import sys
-import tempfile
 import threading
 import time
 from pathlib import Path
 from urllib.parse import urlencode
 
+import harness
 import httpx
 import msgspec
 from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from haulway.apps.plant import SimulatedPlant
 from haulway.apps.process import settle_in
@@ -245,16 +242,16 @@ async def measure_dispatch(url: str, pipe) -> None:
     for case, times in times_ms.items():
         print(
             f"{case:12} dispatch takes {statistics.median(times):6.1f} ms in the median, "
-            f"{statistics.quantiles(times, n=10)[-1]:6.1f} ms for 9 in 10; "
+            f"{harness.percentile(times, 90):6.1f} ms for 9 in 10; "
             f"the loop, with the simulated plant, is {statistics.mean(loads[case]):.0%} busy"
         )
     print("target: as fast with consoles as without")
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
+    with harness.scratch() as folder:
         pipe, far_end = multiprocessing.Pipe()
-        server = multiprocessing.Process(target=serve, args=(Path(folder), far_end), daemon=True)
+        server = multiprocessing.Process(target=serve, args=(folder, far_end), daemon=True)
         server.start()
         far_end.close()
         url = pipe.recv()

@@ -7,21 +7,13 @@ The first start has no compiled searches yet, as on a fresh machine.
 
 import os
 import signal
-import sys
-import tempfile
 import time
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+import harness
 
 from tests.apps.rig import Installation, Server
 
 WATCH_S = 25
-
-
-def cpu_s(process):
-    fields = Path(f"/proc/{process.child.pid}/stat").read_text().split()
-    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
 
 
 def watch(installation, label):
@@ -34,15 +26,17 @@ def watch(installation, label):
         return any(carrier["pallets"] for carrier in demo.get("carriers")["items"])
 
     demo.wait_for(pallet_aboard, "a pallet on its way")
-    moving_s, used_s = time.perf_counter() - start_s, cpu_s(demo)
+    moving_s, used_s = time.perf_counter() - start_s, harness.cpu_s(demo.child.pid)
     time.sleep(WATCH_S)
     print(f"{label}: ready after {ready_s:.1f} s, a pallet on its way after {moving_s:.1f} s (target: 10 s)")
-    print(f"{label}: {(cpu_s(demo) - used_s) / WATCH_S:.0%} of a core (it keeps up below 100%)")
+    print(
+        f"{label}: {(harness.cpu_s(demo.child.pid) - used_s) / WATCH_S:.0%} of a core (it keeps up below 100%)"
+    )
     demo.stop(signal.SIGINT)
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder, Installation(Path(folder)) as installation:
+    with harness.scratch() as folder, Installation(folder) as installation:
         os.environ["NUMBA_CACHE_DIR"] = f"{folder}/compiled"
         watch(installation, "first start")
         watch(installation, "second start")

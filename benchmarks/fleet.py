@@ -14,15 +14,13 @@ import gc
 import itertools
 import math
 import random
-import resource
-import shutil
-import socket
 import subprocess
 import sys
-import tempfile
 import time
 from datetime import datetime
 from pathlib import Path
+
+import harness
 
 from haulway.drivers.mqtt.network import NetworkLink
 from haulway.sim.agv import SimulatedVehicle
@@ -188,11 +186,13 @@ async def measure(folder, broker, seconds):
             f"delivered: {len(delivered)}; halted: {sum(bool(each.why) for each in vehicles)}"
         )
         print(f"states a second: {states / seconds:.0f}; server CPU: {cpu_s / seconds:.0%} of a core")
-        print(f"state in to base extension out: {spread(samples_s)} (target: p99 under 50 ms)")
-        print(f"the loop is late by: {spread(late_s)} (target: planning holds it for under 20 ms)")
         print(
-            f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MiB (target: under 1024)"
+            f"state in to base extension out: {harness.spread(samples_s, 'ms', 1000)} (target: p99 under 50 ms)"
         )
+        print(
+            f"the loop is late by: {harness.spread(late_s, 'ms', 1000)} (target: planning holds it for under 20 ms)"
+        )
+        print(f"peak memory: {harness.peak_mib():.0f} MiB (target: under 1024)")
         began_s = time.monotonic()
         proved = (await control.gate.stop_all()).proved
         print(
@@ -200,35 +200,15 @@ async def measure(folder, broker, seconds):
         )
 
 
-def spread(samples_s):
-    ordered = sorted(samples_s)
-    median, p99, most = (
-        1000 * ordered[min(int(share * len(ordered)), len(ordered) - 1)] for share in (0.5, 0.99, 1)
-    )
-    return f"median {median:.1f} ms, p99 {p99:.1f} ms, most {most:.1f} ms, of {len(ordered)}"
-
-
 def main(count=500, seconds=30):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as name:
-        folder, broker = Path(name), f"mqtt://127.0.0.1:{port}"
+    with harness.scratch() as folder, harness.mosquitto(folder) as broker:
         write_site(folder, count)
-        config = folder / "mosquitto.conf"
-        config.write_text(
-            f"set_tcp_nodelay true\nlistener {port} 127.0.0.1\nallow_anonymous true\nlog_dest none\n"
-        )
-        mosquitto = shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sbin")
-        children = [subprocess.Popen([mosquitto or sys.exit("this needs Mosquitto"), "-c", config])]
-        try:
-            time.sleep(0.5)
-            command = [sys.executable, __file__, "vehicles", folder / SITE, broker]
-            children.append(subprocess.Popen(command, stdin=subprocess.PIPE))
-            asyncio.run(measure(folder, broker, seconds))
-        finally:
-            for child in reversed(children):
-                child.kill()
-                child.wait()
+        command = [sys.executable, __file__, "vehicles", folder / SITE, broker.url]
+        with subprocess.Popen(command, stdin=subprocess.PIPE) as vehicles:
+            try:
+                asyncio.run(measure(folder, broker.url, seconds))
+            finally:
+                vehicles.kill()
 
 
 if __name__ == "__main__":

@@ -6,14 +6,10 @@ Both are served by one process, and called in turns by one sequential client in 
 import asyncio
 import multiprocessing
 import statistics
-import sys
-import tempfile
 import time
-from pathlib import Path
 
 import grpc
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
+import harness
 
 from haulway.api.gateway import Gateway
 from haulway.api.rpc.client import stub
@@ -34,7 +30,7 @@ async def serve(folder, pipe):
     bare = grpc.aio.server(handlers=[grpc.method_handlers_generic_handler("bare", handlers)])
     bare_port = bare.add_insecure_port("127.0.0.1:0")
     await bare.start()
-    audit = AuditFile(Path(folder) / "audit.jsonl")
+    audit = AuditFile(folder / "audit.jsonl")
     gate = SafetyGate(audit=audit)
     probes = {"arm": Probe(gate, "arm")}
     gate.start()
@@ -58,7 +54,7 @@ def timed(call, requests, times_us):
 
 def main():
     ours, theirs = multiprocessing.Pipe()
-    with tempfile.TemporaryDirectory() as folder:
+    with harness.scratch() as folder:
         server = multiprocessing.get_context("spawn").Process(target=run_server, args=(folder, theirs))
         server.start()
         bare_address, address, instance = ours.recv()
@@ -77,8 +73,7 @@ def main():
         server.join()
     assert reply.moves == ROUNDS * CALLS, "every command must have reached the device"
     for name, times_us in (("empty call", empty_us), ("guarded command", guarded_us)):
-        p99 = statistics.quantiles(times_us, n=100)[98]
-        print(f"{name:16} median {statistics.median(times_us):6.0f} µs   p99 {p99:6.0f} µs")
+        print(f"{name:16} {harness.spread(times_us, 'µs')}")
     print(
         f"ratio of medians {statistics.median(guarded_us) / statistics.median(empty_us):.2f}   target: at most 1.5"
     )

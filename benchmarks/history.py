@@ -14,14 +14,11 @@ import gc
 import itertools
 import multiprocessing
 import random
-import resource
 import statistics
 import sys
-import tempfile
 import time
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+import harness
 
 from haulway.apps.sim import Simulation
 from haulway.flow.tasks import Leg, LegStatus, TaskStatus
@@ -30,14 +27,9 @@ from haulway.sim.clock import run_virtual
 from haulway.site.load import load_site
 from haulway.site.task_list import ListedTask, read_task_list
 from tests.apps.rig import DRILL, DRILL_TASKS, Installation
-from tests.store.databases import PostgreSql
 from tests.store.rig import leading, task
 
 TASKS_AN_HOUR = 24
-
-
-def resident_mb():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
 
 
 async def work_for(days):
@@ -54,7 +46,7 @@ async def work_for(days):
             gc.collect()
             delivered, objects = simulation.plant.people.delivered, sys.getallocatedblocks()
             print(
-                f"day {day}: {delivered} delivered, {resident_mb():.1f} MB resident, {objects} objects",
+                f"day {day}: {delivered} delivered, {harness.resident_mib():.1f} MiB resident, {objects} objects",
                 flush=True,
             )
         assert (await simulation.run()).succeeded
@@ -87,7 +79,7 @@ async def fill(database, count):
                 await committed(store.journal)
             if number + 1 in (count // 10, count):
                 print(
-                    f"the store's process after {number + 1} tasks: {resident_mb():.0f} MB resident",
+                    f"the store's process after {number + 1} tasks: {harness.resident_mib():.0f} MiB resident",
                     flush=True,
                 )
         await committed(store.journal)
@@ -114,10 +106,8 @@ def main():
     with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as apart:
         apart.submit(simulate_days, options.days).result()
     with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        database = f"sqlite:///{folder}/site.db"
-        if options.postgresql:
-            database = stack.enter_context(contextlib.closing(PostgreSql())).new_database()
+        folder = stack.enter_context(harness.scratch())
+        database = stack.enter_context(harness.new_database(folder, options.postgresql))
         asyncio.run(fill(database, options.tasks))
         installation = stack.enter_context(Installation(folder))
         installation.plant([], speed=1)

@@ -18,18 +18,13 @@ import queue
 import shutil
 import statistics
 import subprocess
-import sys
-import tempfile
 import time
-from pathlib import Path
 
+import harness
 from paho.mqtt.client import CallbackAPIVersion, Client
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from tests.apps.rig import CAMPUS, Installation, order, read_tasks
 from tests.conftest import free_port, listens, wait_until
-from tests.store.databases import PostgreSql
 
 SINGLES = 2000
 BATCHES, BATCH_SIZE = 20, 500
@@ -126,10 +121,8 @@ def main():
     parser.add_argument("--ilesp", type=os.path.abspath, default=shutil.which("ilesp"))
     options = parser.parse_args()
     with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        database = f"sqlite:///{folder}/site.db"
-        if options.postgresql:
-            database = stack.enter_context(contextlib.closing(PostgreSql())).new_database()
+        folder = stack.enter_context(harness.scratch())
+        database = stack.enter_context(harness.new_database(folder, options.postgresql))
         ours = time_haulway(folder, database)
         if options.ilesp:
             theirs = time_ilesp(folder, options.ilesp)

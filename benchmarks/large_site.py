@@ -4,12 +4,10 @@ usage: python benchmarks/large_site.py [NODES]
 """
 
 import math
-import resource
-import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
+
+import harness
 
 from haulway.site.load import load_site
 from haulway.site.roadmap import Dock, Edge, EdgeUse, Node, NodeUse, Roadmap
@@ -38,12 +36,11 @@ def write_grid(folder, count):
     print(f"{len(nodes)} nodes, {len(edges)} edges, {len(docks)} stations, {len(vehicles)} vehicles")
 
 
-def time_command(*arguments):
-    before, start_s = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    subprocess.run([sys.executable, "-m", "haulway", *arguments], check=True, capture_output=True)
-    wall_s, after = time.perf_counter() - start_s, resource.getrusage(resource.RUSAGE_CHILDREN)
-    cpu_s = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    print(f"haulway {arguments[0]} {arguments[1].name}: {wall_s:.1f} s, {cpu_s:.1f} s of CPU")
+def time_check(file):
+    cost = harness.time_command("check", file)
+    print(
+        f"haulway check {file.name}: {cost.wall_s:.1f} s, {cost.cpu_s:.1f} s of CPU, {cost.peak_mib:.0f} MiB"
+    )
 
 
 def timed(what, calls):
@@ -54,11 +51,10 @@ def timed(what, calls):
 
 
 def main(count=50_000):
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+    with harness.scratch() as folder:
         write_grid(folder, count)
-        time_command("check", folder / LAYOUT)
-        time_command("check", folder / SITE)
+        time_check(folder / LAYOUT)
+        time_check(folder / SITE)
         site = load_site(folder / SITE)
     stations, between_s = list(site.stations), site.times.between_s
     timed("first driving time", [lambda: between_s("agv", stations[1], stations[0])])

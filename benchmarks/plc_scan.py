@@ -8,11 +8,10 @@ usage: python benchmarks/plc_scan.py [modbus|s7|opc.tcp ...]
 import asyncio
 import multiprocessing
 import random
-import socket
 import sys
-import tempfile
 import time
-from pathlib import Path
+
+import harness
 
 from haulway.apps.process import log_to_stderr
 from haulway.drivers.plc.control import PlcControl
@@ -26,6 +25,7 @@ from haulway.sim.plant import Plant
 from haulway.site.load import load_site
 from haulway.site.plc_map import plan_wiring
 from haulway.site.plc_signals import plc_devices
+from tests.conftest import free_port
 
 STATIONS, LIFTS = 900, 20
 MOVES_PER_S = 20
@@ -99,11 +99,10 @@ async def scan(path, url):
 
 def main(protocols):
     log_to_stderr(40)
-    with tempfile.TemporaryDirectory() as folder:
-        path = write_site(Path(folder))
+    with harness.scratch() as folder:
+        path = write_site(folder)
         for protocol in protocols:
-            with socket.create_server(("127.0.0.1", 0)) as probe:
-                url = f"{protocol}://127.0.0.1:{probe.getsockname()[1]}"
+            url = f"{protocol}://127.0.0.1:{free_port()}"
             plant = multiprocessing.get_context("spawn").Process(target=run_plant, args=(path, url))
             plant.start()
             try:

@@ -4,8 +4,9 @@ Run `python benchmarks/safety.py`. The devices do no I/O, so every figure is the
 """
 
 import asyncio
-import statistics
 import time
+
+import harness
 
 from haulway.safety import IDLE, MOVING, Command, Descriptor, Driver, Intent, MemoryAudit, SafetyGate
 
@@ -39,8 +40,7 @@ async def accept(permit):
 
 
 def show(what, times_us, target=""):
-    cuts = statistics.quantiles(times_us, n=100)
-    print(f"{what:<52} p50 {cuts[49]:6.1f} µs   p99 {cuts[98]:6.1f} µs   {target}")
+    print(f"{what:<52} {harness.spread(times_us, 'µs')}   {target}")
 
 
 def time_calls(call):
@@ -87,9 +87,7 @@ async def time_stops(gate, drivers):
         (f"StopAll handed to the last of {DEVICES} devices", handed_ms, "target: under 100 ms"),
         ("StopAll proved and reported", proved_ms, ""),
     ]:
-        print(
-            f"{what:<52} p50 {statistics.median(times_ms):6.1f} ms   max {max(times_ms):6.1f} ms   {target}"
-        )
+        print(f"{what:<52} {harness.spread(times_ms, 'ms')}   {target}")
 
 
 async def main():

@@ -12,12 +12,10 @@ import json
 import os
 import random
 import select
-import shutil
 import socket
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 import timeit
 from contextlib import AsyncExitStack, ExitStack
@@ -25,7 +23,7 @@ from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 
-import psutil
+import harness
 import structlog
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
@@ -36,6 +34,7 @@ from haulway.drivers.onboard.register_map import PlcConfig
 from haulway.drivers.onboard.simulator import PlcSimulator
 from haulway.vda5050.codec import Codec
 from haulway.vda5050.model import Order, State
+from tests.conftest import free_port
 
 ORDERS = 300
 WARM_UP = 20
@@ -72,18 +71,12 @@ asyncio.run(main())
 ids = count()
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 def spawn(stack, *command):
     process = stack.enter_context(
         subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     )
     stack.callback(process.terminate)
-    return psutil.Process(process.pid)
+    return process.pid
 
 
 def stamped(serial, message):
@@ -102,10 +95,10 @@ def action(kind, blocking, **parameters):
     }
 
 
-def order(x, step_m=2):
+def order(x, step_m=2, length=NODES):
     """A base of four nodes, and a horizon that ends in a pick."""
     nodes, edges = [], []
-    for index in range(NODES):
+    for index in range(length):
         common = {"released": index < 4, "actions": []}
         position = {"x": x + step_m * index, "y": 0, "mapId": "local"}
         nodes.append({"nodeId": f"n{index}", "sequenceId": 2 * index, "nodePosition": position} | common)
@@ -176,9 +169,10 @@ def time_orders(master, serials):
         times_ms["echo"].append(master.ask("echo", "order", order(0), lambda state: "nodes" in state)[0])
     figures = {}
     for serial in times_ms:
-        cuts = statistics.quantiles(times_ms[serial][WARM_UP:], n=100)
-        figures[serial] = cuts[49], cuts[98]
-        print(f"order to first state, {serial:<13} median {cuts[49]:.2f} ms   p99 {cuts[98]:.2f} ms")
+        figures[serial] = median, p99 = [
+            harness.percentile(times_ms[serial][WARM_UP:], at) for at in (50, 99)
+        ]
+        print(f"order to first state, {serial:<13} median {median:.2f} ms   p99 {p99:.2f} ms")
     if PEER in figures:
         median, p99 = (ours / theirs for ours, theirs in zip(figures[OURS], figures[PEER], strict=True))
         print(f"  ours / theirs: median {median:.2f} (target 0.5 at most), p99 {p99:.2f} (target below 1)")
@@ -197,12 +191,12 @@ def time_decoding(kind, payload):
 
 
 async def measure_idling(processes):
-    before = {name: sum(process.cpu_times()[:2]) for name, process in processes.items()}
+    before = {name: harness.cpu_s(pid) for name, pid in processes.items()}
     await asyncio.sleep(IDLE_S)
-    for name, process in processes.items():
-        share = (sum(process.cpu_times()[:2]) - before[name]) / IDLE_S
+    for name, pid in processes.items():
+        share = (harness.cpu_s(pid) - before[name]) / IDLE_S
         target = "" if name == PEER else "   (target under 80 MiB and 2%)"
-        print(f"idle, {name:<28} {process.memory_info().rss / 2**20:.0f} MiB   {share:.1%} of a core{target}")
+        print(f"idle, {name:<28} {harness.resident_mib(pid):.0f} MiB   {share:.1%} of a core{target}")
 
 
 async def until(condition):
@@ -268,14 +262,9 @@ def main():
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("warning"))
     random.seed(1)
     with ExitStack() as stack:
-        folder, port = Path(stack.enter_context(tempfile.TemporaryDirectory())), free_port()
-        url = f"mqtt://127.0.0.1:{port}"
-        (folder / "broker.conf").write_text(
-            f"listener {port} 127.0.0.1\nallow_anonymous true\nset_tcp_nodelay true\n"
-        )
-        mosquitto = shutil.which("mosquitto", path=os.environ["PATH"] + os.pathsep + "/usr/sbin")
-        spawn(stack, mosquitto or sys.exit("Mosquitto is not installed"), "-c", folder / "broker.conf")
-        time.sleep(1)
+        folder = stack.enter_context(harness.scratch())
+        broker = stack.enter_context(harness.mosquitto(folder))
+        url, port = broker.url, broker.port
         command = [
             sys.executable,
             "-m",
