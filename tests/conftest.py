@@ -37,12 +37,12 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_until(condition, what, limit_s=START_LIMIT_S):
+def wait_until(condition, what, limit_s=START_LIMIT_S, pause_s=0.02):
     """Returns the first true value of `condition`."""
     deadline_s = time.monotonic() + limit_s
     while not (value := condition()):
         assert time.monotonic() < deadline_s, f"waited {limit_s} s for {what}"
-        time.sleep(0.02)
+        time.sleep(pause_s)
     return value
 
 

@@ -8,6 +8,11 @@ class InputError(Exception):
     """
 
 
+def how_to_add(extra: str) -> str:
+    """Haulway is on no package index, so asking one for it by name could fetch a stranger's package."""
+    return f"add the extra with pip install '.[{extra}]' in Haulway's checkout"
+
+
 class RefusedError(Exception):
     """A request was not carried out, and nothing changed. `reason` is a stable code for programs."""
 

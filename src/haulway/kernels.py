@@ -17,6 +17,7 @@ from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numba
+from numba.core import event
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -31,6 +32,23 @@ _in_background = False
 def compile_in_background() -> None:
     global _in_background
     _in_background = True
+
+
+def on_first_compile(tell: Callable[[], object]) -> None:
+    """Calls `tell` when the cache first lacks a kernel, so that a command can say why it waits."""
+    event.register("numba:compile", _Once(tell))  # type: ignore[no-untyped-call]
+
+
+class _Once(event.Listener):
+    def __init__(self, tell: Callable[[], object]) -> None:
+        self._untold = [tell]
+
+    def on_start(self, _: event.Event) -> None:
+        if self._untold:
+            self._untold.pop()()
+
+    def on_end(self, _: event.Event) -> None:
+        pass
 
 
 def _dispatcher(function: Callable[..., Any], options: dict[str, Any]) -> Any:

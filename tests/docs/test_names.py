@@ -15,6 +15,7 @@ from haulway.cli.main import SECTIONS, build_app
 from tests.docs.manual import PAGES, ROOT, code, prose
 
 APP = build_app()
+ANYWHERE = ("--help", "--version", "...")
 COMMAND = re.compile(r"(?:^\s*|\$ |bin/|-m |&& )haulway +(.*?)(?: +[#&|>].*)?$")
 CALL = re.compile(r"(?:\b(GET|POST) +|(?:http://[\w.:]+)?(?=/api/v1/))(/?[a-z][^\s?\"'`]*)")
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -29,17 +30,16 @@ def commands(app=APP, words=()):
 
 
 def options_of(app):
-    names = {name for each in app.assemble_argument_collection() for name in each.names}
-    return names | {"--help", "-h", "--version"}
+    return {name for each in app.assemble_argument_collection() for name in each.names}
 
 
 def unknown_commands(text):
     for found in filter(None, map(COMMAND.search, code(text))):
-        _, apps, rest = APP.parse_commands(shlex.split(found[1]))
+        _, apps, rest = APP.parse_commands([word for word in shlex.split(found[1]) if word not in ANYWHERE])
         given = {word.partition("=")[0] for word in rest if word.startswith("--")}
         if apps[-1].default_command:
             yield from (f"{option} in {found[0]}" for option in given - options_of(apps[-1]))
-        elif rest and not (rest[0].isupper() or rest[0] in ("...", "--help", "--version")):
+        elif rest and not rest[0].isupper():
             yield found[0]
 
 
@@ -101,7 +101,7 @@ def test_its_links_lead_somewhere(page):
 def test_the_files_that_it_names_exist(page):
     named = re.compile(r"(?<![\w/.-])(?:src|tests|benchmarks|deploy|docs)/[\w/.*-]+")
     paths = {path.rstrip("./") for line in code(page.read_text("utf-8")) for path in named.findall(line)}
-    assert [path for path in paths if not any(ROOT.glob(path))] == []
+    assert [path for path in paths if not any(ROOT.glob(path.replace("NAME", "*")))] == []
 
 
 @every_page

@@ -16,10 +16,10 @@ CONNECT_TIMEOUT_S = 10
 REPLY_TIMEOUT_S = 620  # the longest that a stop or a recovery can be set to take, and a little more
 
 Json = Any
-Flag = Annotated[bool, Parameter(negative="")]
+Reason = Annotated[str, Parameter(help="Why, for your colleagues and the audit log.")]
 
 
-@Parameter(name="*", group=Group("Server", sort_key=1), negative="")
+@Parameter(name="*", group=Group("Server", sort_key=1))
 @dataclass(frozen=True, kw_only=True)
 class Remote:
     """A running server.
@@ -70,7 +70,9 @@ class Remote:
         except (httpx.InvalidURL, httpx.UnsupportedProtocol) as error:
             raise InputError(f"--server {self.server}: {error}") from error
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            raise RefusedError("SERVER_UNREACHABLE", f"cannot reach {base}: {error}") from error
+            raise RefusedError(
+                "SERVER_UNREACHABLE", f"cannot reach {base}: {error}; is it running? --server names another"
+            ) from error
         except httpx.TransportError as error:
             detail = f"{base} did not answer, so look before you repeat this; does it need https? {error}"
             raise RefusedError("NO_ANSWER", detail) from error

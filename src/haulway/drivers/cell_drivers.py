@@ -10,7 +10,7 @@ from typing import Any
 
 from haulway.cell.config import Mount
 from haulway.cell.ports import Hardware
-from haulway.errors import InputError
+from haulway.errors import InputError, how_to_add
 
 Builder = Callable[[Mount], Hardware[Any]]
 
@@ -39,6 +39,6 @@ def find_driver(kind: str, name: str, place: str) -> Builder:
     try:
         builder: Builder = offered[name].load()
     except (ImportError, AttributeError) as error:
-        advice = "".join(f"; install haulway[{extra}]" for extra in offered[name].extras)
+        advice = "".join(f"; {how_to_add(extra)}" for extra in offered[name].extras)
         raise InputError(f"{place}: the driver {name!r} cannot be loaded: {error}{advice}") from None
     return builder

@@ -116,7 +116,7 @@ class Access(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     def recovery_gap(self) -> str | None:
         """Why nobody could clear a safety latch, if that is so."""
         if self.exposure == "disabled":
-            return 'recovery is "disabled" in [access]'
+            return 'recovery is "disabled" in [access]; "local" allows it on the server itself'
         if self.certificate_roles and "safety-admin" not in self.certificate_roles.values():
             return 'certificate_roles names no "safety-admin"'
         if self.token_file:

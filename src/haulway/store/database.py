@@ -26,7 +26,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from haulway.errors import InputError, RefusedError
+from haulway.errors import InputError, RefusedError, how_to_add
 from haulway.sim.clock import loop_speed
 from haulway.store.tables import FORMAT
 
@@ -76,7 +76,7 @@ class Database:
                     client_encoding="utf8",
                 )
             except ImportError:
-                raise InputError("PostgreSQL needs its driver: pip install 'haulway[postgresql]'") from None
+                raise InputError(f"--db: PostgreSQL needs its driver: {how_to_add('postgresql')}") from None
             event.listen(self._engine, "connect", _tune_session)
         else:
             raise InputError("--db takes sqlite:///FILE or postgresql://USER@HOST/DATABASE")

@@ -103,7 +103,9 @@ def _bind(address: str) -> socket.socket:
         listener.listen()
     except OSError as error:
         listener.close()
-        raise InputError(f"cannot serve HTTP on {address}: {error.strerror}") from error
+        raise InputError(
+            f"cannot serve HTTP on {address}: {error.strerror}; choose another with --http"
+        ) from error
     return listener
 
 

@@ -44,7 +44,9 @@ async def serve_grpc(gateway: Gateway, address: str, services: Sequence[Service]
         else:
             port = server.add_insecure_port(address)
     except RuntimeError as error:
-        raise InputError(f"cannot serve gRPC on {address}: it is in use, or not of this host") from error
+        raise InputError(
+            f"cannot serve gRPC on {address}: it is in use, or not of this host; choose another with --grpc"
+        ) from error
     await server.start()
     bound = address if host is None else join_address(host, port)
     try:

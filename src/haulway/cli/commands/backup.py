@@ -9,7 +9,7 @@ Address = Annotated[str, Parameter(env_var="HAULWAY_DB")]
 
 
 def backup(file: Path, /, *, db: Address = "sqlite:///haulway.db") -> None:
-    """Copies the database into one file, also while the server runs.
+    """Copy the database into one file, also while the server runs.
 
     Parameters
     ----------
@@ -25,7 +25,7 @@ def backup(file: Path, /, *, db: Address = "sqlite:///haulway.db") -> None:
 
 
 def restore(file: Path, /, *, db: Address = "sqlite:///haulway.db") -> None:
-    """Fills a new database, of either kind, from a backup.
+    """Fill a new database, of either kind, from a backup.
 
     Parameters
     ----------

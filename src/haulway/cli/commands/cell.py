@@ -7,24 +7,25 @@ from cyclopts import App
 
 def cell(
     config: Path | None = None,
+    /,
     *,
     simulate: bool = False,
     grpc: str = "127.0.0.1:50051",
     http: str | None = None,
     db: str | None = None,
 ) -> None:
-    """Serves a work cell's arms, motors, cameras and other devices behind the safety gate.
+    """Serve a work cell's arms, motors, cameras and other devices behind the safety gate.
 
     Parameters
     ----------
     config
         The cell's TOML file.
     simulate
-        Simulates every device. Without a config: one of each kind, named after it.
+        Simulate every device. Without a config: one of each kind, named after it.
     grpc
         HOST:PORT or unix:PATH.
     http
-        Also serves the safety operations and metrics on HOST:PORT, for `haulway safety` and `haulway device`.
+        Also serve the safety operations and metrics on HOST:PORT, for the commands safety and device.
     db
         Where latches are kept: sqlite:///FILE or postgresql://... By default, a file beside the config.
     """

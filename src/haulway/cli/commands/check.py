@@ -26,7 +26,7 @@ def check(
     /,
     *,
     tasks: Path | None = None,
-    plot: Annotated[list[Path] | None, Parameter(consume_multiple=True, negative=())] = None,
+    plot: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
     encoding: str | None = None,
     json: bool = False,
 ) -> int:

@@ -2,7 +2,7 @@
 
 from cyclopts import App
 
-from haulway.cli.client import LOCAL, Flag, Json, Remote, print_table
+from haulway.cli.client import LOCAL, Json, Remote, print_table
 
 
 def register(app: App) -> None:
@@ -26,7 +26,7 @@ def carriers(*, remote: Remote = LOCAL) -> None:
 
 
 def out_of_service(
-    name: str, /, *, reason: str, drain: Flag = False, secured: Flag = False, remote: Remote = LOCAL
+    name: str, /, *, reason: str, drain: bool = False, secured: bool = False, remote: Remote = LOCAL
 ) -> None:
     """Give a device no more commands. This does not stop it.
 

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from haulway.cli.client import LOCAL, Flag, Json, Remote, cell, print_fields, print_table
+from haulway.cli.client import LOCAL, Json, Reason, Remote, cell, print_fields, print_table
 
-Several = Annotated[list[str] | None, Parameter(negative="", consume_multiple=True)]
+Several = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
 
 def register(app: App) -> None:
@@ -88,6 +88,12 @@ def position(
 
     Parameters
     ----------
+    map
+        The map that it stands on.
+    x
+        In metres.
+    y
+        In metres.
     theta_deg
         Its heading, counter-clockwise from the x axis. Needed if the vehicle has lost it.
     """
@@ -95,7 +101,7 @@ def position(
     remote.say(answer, f"{name} has taken the position. {answer['waiting_for'] or ''}".rstrip())
 
 
-def gone(name: str, /, *, reason: str, remote: Remote = LOCAL) -> None:
+def gone(name: str, /, *, reason: Reason, remote: Remote = LOCAL) -> None:
     """Confirm that a silent vehicle is off the lanes and cannot drive onto them. Others then use its space."""
     remote.say(remote.post("vehicles", name, "gone", reason=reason), f"The lanes of {name} are free.")
 
@@ -112,7 +118,7 @@ def close(
     edge: Several = None,
     node: Several = None,
     area: str | None = None,
-    one_way: Flag = False,
+    one_way: bool = False,
     remote: Remote = LOCAL,
 ) -> None:
     """Close edges, nodes or an area. A vehicle still drives the base that it has.
@@ -121,6 +127,12 @@ def close(
     ----------
     name
         Say why in it. It is also what opens them again.
+    edge
+        The ids of the edges.
+    node
+        The ids of the nodes.
+    area
+        An area of the site file.
     one_way
         Leave the opposite direction of each edge open.
     """

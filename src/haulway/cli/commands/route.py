@@ -2,9 +2,8 @@
 
 import json as jsonlib
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import App, Parameter
+from cyclopts import App
 
 from haulway.errors import InputError, RefusedError
 
@@ -13,9 +12,7 @@ def register(app: App) -> None:
     app.command(route)
 
 
-def route(
-    site: Path, source: str, destination: str, /, *, json: Annotated[bool, Parameter(negative=())] = False
-) -> None:
+def route(site: Path, source: str, destination: str, /, *, json: bool = False) -> None:
     """Show the legs of a pallet's trip on an empty site.
 
     Parameters

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from haulway.cli.client import LOCAL, Flag, Json, Remote, cell, print_fields, print_table
+from haulway.cli.client import LOCAL, Json, Remote, cell, print_fields, print_table
 
-Names = Annotated[list[str] | None, Parameter(name="--device", negative="")]
+Names = Annotated[list[str] | None, Parameter(name="--device")]
 FAILED = 1
 
 
@@ -18,7 +18,7 @@ def register(app: App) -> None:
     app.command(group)
 
 
-def state(*, all: Flag = False, remote: Remote = LOCAL) -> None:
+def state(*, all: bool = False, remote: Remote = LOCAL) -> None:
     """Show the gate's state and epoch, and all that blocks something.
 
     Parameters
@@ -97,7 +97,7 @@ def resume(scope: str = "", *, remote: Remote = LOCAL) -> None:
 
 
 def recover(
-    *, epoch: int, reason: str, device: Names = None, clear: Flag = False, remote: Remote = LOCAL
+    *, epoch: int, reason: str, device: Names = None, clear: bool = False, remote: Remote = LOCAL
 ) -> int:
     """Check the hardware again and, with --clear, clear software latches. Nothing is powered or moved.
 
@@ -141,7 +141,7 @@ def restore(*, reason: str, epoch: int | None = None, remote: Remote = LOCAL) ->
 
 
 def lock(
-    name: str, *, reason: str, area: str | None = None, device: Names = None, remote: Remote = LOCAL
+    name: str, /, *, reason: str, area: str | None = None, device: Names = None, remote: Remote = LOCAL
 ) -> None:
     """Refuse all actuation of some devices until the lock is released, also across restarts.
 
@@ -160,7 +160,7 @@ def lock(
     remote.say(answer, f"Locked: {', '.join(answer['devices'])}.")
 
 
-def unlock(name: str, *, remote: Remote = LOCAL) -> None:
+def unlock(name: str, /, *, remote: Remote = LOCAL) -> None:
     """Release a maintenance lock. Only a safety administrator can release another's."""
     remote.say(remote.post("safety", "locks", name, "release"), f"The lock {name} is released.")
 

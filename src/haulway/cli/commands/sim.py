@@ -33,8 +33,8 @@ def sim(
     faults: bool = False,
     seeds: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
     shuffle: bool = False,
-    settings: Annotated[tuple[str, ...], Parameter(name="--set", negative=(), consume_multiple=False)] = (),
-    vary: Annotated[tuple[str, ...], Parameter(negative=(), consume_multiple=False)] = (),
+    settings: Annotated[tuple[str, ...], Parameter(name="--set", consume_multiple=False)] = (),
+    vary: Annotated[tuple[str, ...], Parameter(consume_multiple=False)] = (),
     report: Path | None = None,
     verbose: bool = False,
     trace: Path | None = None,
@@ -62,8 +62,7 @@ def sim(
     settings
         Change a number of the site for this run, such as hoist-1.floor_s=3. It may be repeated.
     vary
-        Compare values of a setting on all cores, such as vehicles=4..10, agv@L2.vehicles=2..5 or
-        floor_s=3,4,5. If repeated, every combination runs.
+        Compare values, such as vehicles=4..10, agv@L2.vehicles=2..5 or floor_s=3,4,5. Repeat it to combine them.
     report
         Write the figures, charts and a replay to this HTML file.
     verbose
@@ -189,9 +188,12 @@ def _progress_bar(total: int, label: str = "Delivering") -> Iterator[Callable[[i
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
+    from haulway.kernels import on_first_compile
+
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     # A thread that refreshes it would slow the run.
     console = Console(stderr=True, soft_wrap=True)
+    on_first_compile(partial(console.print, "Compiling the searches. Only the first run waits for this."))
     with Progress(
         *columns, console=console, auto_refresh=False, transient=True, redirect_stdout=sys.stdout.isatty()
     ) as bar:

@@ -2,7 +2,7 @@
 
 from cyclopts import App
 
-from haulway.cli.client import LOCAL, Flag, Json, Remote, print_table
+from haulway.cli.client import LOCAL, Json, Reason, Remote, print_table
 from haulway.cli.commands.task import show_task
 
 COLUMNS = ("name", "sensing", "occupied", "pallet", "task", "outage", "closed")
@@ -47,7 +47,9 @@ def reject(station: str, /, *, to: str | None = None, remote: Remote = LOCAL) ->
     show_task(remote.post("stations", station, "reject", to=to), remote)
 
 
-def out_of_service(station: str, /, *, reason: str = "", drain: Flag = False, remote: Remote = LOCAL) -> None:
+def out_of_service(
+    station: str, /, *, reason: Reason = "", drain: bool = False, remote: Remote = LOCAL
+) -> None:
     """Send no more pallets to a station.
 
     Parameters

@@ -6,7 +6,7 @@ from typing import Literal
 
 from cyclopts import App
 
-from haulway.cli.client import LOCAL, Json, Remote, print_fields, print_table
+from haulway.cli.client import LOCAL, Json, Reason, Remote, print_fields, print_table
 from haulway.errors import InputError
 
 Status = Literal["pending", "running", "held", "done", "cancelled"]
@@ -35,7 +35,27 @@ def create(
     material: str | None = None,
     remote: Remote = LOCAL,
 ) -> None:
-    """Ask for a pallet to be moved. The same command again changes nothing."""
+    """Ask for a pallet to be moved. The same command again changes nothing.
+
+    Parameters
+    ----------
+    id
+        A name for the task, never used for another.
+    pallet
+        What the pallet's tag or barcode reads.
+    source
+        The station that it starts from.
+    destination
+        The station that it goes to.
+    priority
+        From -1000 to 1000. A higher one goes first.
+    type
+        Only stored.
+    category
+        Only stored.
+    material
+        Only stored.
+    """
     fields = {"from": source, "to": destination, "type": type, "category": category, "material": material}
     show_task(remote.post("tasks", id=id, pallet=pallet, priority=priority, **fields), remote)
 
@@ -54,7 +74,9 @@ def import_file(file: Path, /, *, encoding: str | None = None, remote: Remote = 
         raise InputError(f"{file}: {error.strerror}") from error
     answer = remote.post("task-files", content=content, name=file.name, encoding=encoding)
     created = sum(each["created"] for each in answer["items"])
-    remote.say(answer, f"Created {created} tasks; {len(answer['items']) - created} were known already.")
+    known = len(answer["items"]) - created
+    repeats = f"; {known} {'was' if known == 1 else 'were'} known already" if known else ""
+    remote.say(answer, f"Created {created} task{'s' * (created != 1)}{repeats}.")
 
 
 def list_tasks(
@@ -69,6 +91,8 @@ def list_tasks(
 
     Parameters
     ----------
+    status
+        Only the tasks with this status.
     pallet
         Only the tasks of this pallet.
     text
@@ -95,7 +119,7 @@ def show(id: str, /, *, remote: Remote = LOCAL) -> None:
     show_task(remote.get("tasks", id), remote)
 
 
-def cancel(id: str, /, *, reason: str = "", remote: Remote = LOCAL) -> None:
+def cancel(id: str, /, *, reason: Reason = "", remote: Remote = LOCAL) -> None:
     """Cancel a task. A pallet under way is first set down at a safe place."""
     show_task(remote.post("tasks", id, "cancel", reason=reason), remote)
 
@@ -110,7 +134,7 @@ def priority(id: str, priority: int, /, *, remote: Remote = LOCAL) -> None:
     show_task(remote.post("tasks", id, "priority", priority=priority), remote)
 
 
-def hold(id: str, /, *, reason: str = "", remote: Remote = LOCAL) -> None:
+def hold(id: str, /, *, reason: Reason = "", remote: Remote = LOCAL) -> None:
     """Hold a task until it is released."""
     show_task(remote.post("tasks", id, "hold", reason=reason), remote)
 
@@ -125,7 +149,7 @@ def locate(id: str, place: str, /, *, remote: Remote = LOCAL) -> None:
     show_task(remote.post("tasks", id, "locate", place=place), remote)
 
 
-def lost(id: str, /, *, reason: str = "", remote: Remote = LOCAL) -> None:
+def lost(id: str, /, *, reason: Reason = "", remote: Remote = LOCAL) -> None:
     """Confirm that a task's missing pallet has left the plant."""
     show_task(remote.post("tasks", id, "lost", reason=reason), remote)
 

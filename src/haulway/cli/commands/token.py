@@ -2,12 +2,16 @@
 
 import sys
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
 from haulway.cli.client import print_table
 from haulway.errors import InputError
+
+Settings = Annotated[
+    Path, Parameter(help="The token file, or the site or cell file whose [access] names it.")
+]
 
 
 def register(app: App) -> None:
@@ -19,8 +23,9 @@ def register(app: App) -> None:
 
 
 def create(
-    settings: Path,
+    settings: Settings,
     name: str,
+    /,
     *,
     role: Literal["observer", "operator", "safety-admin"],
     days: float | None = None,
@@ -29,8 +34,6 @@ def create(
 
     Parameters
     ----------
-    settings
-        The site or cell file whose [access] section names the token file, or that file itself.
     name
         Who or what holds it. The audit log shows this name.
     role
@@ -45,7 +48,7 @@ def create(
     print(f"That is the token of {name} ({role}). {path} holds only its hash.", file=sys.stderr)
 
 
-def list_tokens(settings: Path) -> None:
+def list_tokens(settings: Settings, /) -> None:
     """List the tokens, without their secrets."""
     import msgspec
 
@@ -56,7 +59,7 @@ def list_tokens(settings: Path) -> None:
     print_table(rows, "name", "role", "created_unix_s", "expires_unix_s")
 
 
-def revoke(settings: Path, name: str) -> None:
+def revoke(settings: Settings, name: str, /) -> None:
     """Revoke a token. A running server refuses it from the next call on."""
     from haulway.api.tokens import revoke_token
 

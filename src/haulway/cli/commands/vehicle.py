@@ -8,6 +8,7 @@ from cyclopts import App
 
 def vehicle(
     config: Path | None = None,
+    /,
     *,
     simulate: bool = False,
     broker: str | None = None,
@@ -16,15 +17,14 @@ def vehicle(
     vda: Literal["2.0.0", "2.1.0", "3.0.0"] | None = None,
     keyboard: bool = False,
 ) -> None:
-    """Runs the on-board controller of one VDA 5050 vehicle.
+    """Run the on-board controller of one VDA 5050 vehicle.
 
     Parameters
     ----------
     config
         The vehicle's TOML file. The options below override it.
     simulate
-        Simulates each part that the config does not name. Without a config: a ready vehicle at the origin of
-        the map `local`, which can pick and drop anywhere.
+        Simulate each part that the config does not name. Without a config: a ready vehicle on the map `local`.
     broker
         mqtt://HOST:PORT or mqtts://USER@HOST:PORT. By default, port 1883 on this machine.
     manufacturer
@@ -34,7 +34,7 @@ def vehicle(
     vda
         The version of VDA 5050; 2.1.0 by default.
     keyboard
-        Works the simulated vehicle's handle and buttons from this terminal.
+        Work the simulated vehicle's handle and buttons from this terminal.
     """
     import asyncio
 

@@ -9,7 +9,7 @@ from haulway.drivers.plc.link import Allowed
 from haulway.drivers.plc.memory import PlcMemory
 from haulway.drivers.plc.program import SimulatedPlc
 from haulway.drivers.plc.scan import COUNTER_TOP, ScannedLink
-from haulway.errors import InputError
+from haulway.errors import InputError, how_to_add
 from haulway.sim.clock import loop_speed
 from haulway.site.plc_map import Wiring
 
@@ -31,7 +31,7 @@ def _find(wiring: Wiring, module: str, role: str) -> Callable[..., Any]:
             f"{__package__}.{protocol}.{module}:{CLASSES[protocol]}{role}"
         )
     except ModuleNotFoundError as error:
-        raise InputError(f"{wiring.endpoint} needs {error.name}: pip install 'haulway[{protocol}]'") from None
+        raise InputError(f"{wiring.endpoint} needs {error.name}: {how_to_add(protocol)}") from None
     return found
 
 
