@@ -3,6 +3,7 @@
 import contextlib
 import io
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 
 import tomli_w
 
@@ -37,6 +38,8 @@ def write_list(folder, tasks):
 
 def sim(*arguments):
     """The command in this process, which has its kernels loaded. Returns the status and what it printed."""
-    with contextlib.redirect_stdout(io.StringIO()) as out:
-        status = build_app()(["sim", *map(str, arguments)], exit_on_error=False, result_action="return_value")
+    # Playwright keeps a loop running in the main thread.
+    with contextlib.redirect_stdout(io.StringIO()) as out, ThreadPoolExecutor(1) as thread:
+        words = ["sim", *map(str, arguments)]
+        status = thread.submit(build_app(), words, exit_on_error=False, result_action="return_value").result()
     return status, out.getvalue()

@@ -117,14 +117,14 @@ def _verdict(setting: Setting, rows: list[Row]) -> tuple[float | None, str]:
     assert row.pallets_per_hour
     value, rate = row.values[name], f"{row.pallets_per_hour.mean:.0f} pallets an hour"
     limit = _limit(row)
+    what = "One more vehicle" if setting.counts_vehicles else "A further step"
     if row is rows[-1]:
-        return None, f"{name} still pays at {value}, the last value tried, with {rate}{limit}."
+        return None, f"{what} still pays up to {name} = {value}, the last tried, with {rate}{limit}."
     if at == 0:
         return (
             value,
             f"Nothing is gained from {name} = {first} to {last}: {first} already gives {rate}{limit}.",
         )
-    what = "One more vehicle" if setting.counts_vehicles else "A further step"
     return value, f"{what} stops paying at {name} = {value}, with {rate}{limit}."
 
 

@@ -17,7 +17,10 @@ from haulway.errors import InputError
 
 PAGE = Path(__file__).with_name("page")
 CONSOLE = Path(__file__).parents[2] / "console"
-STYLES = *(CONSOLE / f"style/{name}.css" for name in ("base", "parts", "tables")), PAGE / "report.css"
+STYLES = (
+    *(CONSOLE / "style" / name for name in ("base.css", "parts.css", "tables.css")),
+    *(PAGE / name for name in ("drawings.css", "report.css")),
+)
 TEMPLATE = """<!doctype html>
 <html lang="en">
 <head>

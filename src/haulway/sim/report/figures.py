@@ -92,6 +92,9 @@ def _of_whole_run(run: Run, usage: Usage) -> float:
 
 
 def _prompt(run: Run) -> bool:
+    """Whether the releases set the pace. Of a list released at once, however short, the plant does."""
+    if max(one.release_s for one in run.deliveries) < run.end_s / 2:
+        return False
     network, trips = Network(run.site), Counter((one.source, one.destination) for one in run.deliveries)
     undisturbed_s = sum(network.route_s(network.fastest(*trip)) * count for trip, count in trips.items())
     return sum(one.lead_s for one in run.deliveries) < PROMPT * undisturbed_s

@@ -15,7 +15,9 @@ function axis(most, steps, format, count = 5) {
 
 function timeAxis(fromS, toS, count = 8) {
   const stepS = Math.max(stepFor(toS - fromS, count, TIME_STEPS_S), 60);
-  const ticks = range(count + 1).map((at) => (Math.ceil(fromS / stepS) + at) * stepS).filter((tick) => tick <= toS);
+  const ticks = range(count + 1)
+    .map((at) => (Math.ceil(fromS / stepS) + at) * stepS)
+    .filter((tick) => tick <= toS);
   return { least: fromS, most: toS, ticks, format: hourAndMinute };
 }
 
@@ -24,25 +26,47 @@ function chart(label, across, up, marks, heightPx = 220) {
   const box = el("div", { class: "chart", style: `height: ${heightPx}px` });
   onWidth(box, () => {
     const left = 24 + 6.2 * largest(up.ticks.map((tick) => up.format(tick).length));
-    const [right, top, bottom] = [box.clientWidth - Math.max(20, 8 + 3.1 * across.format(across.ticks.at(-1)).length), 18, heightPx - (across.title ? 50 : 32)];
+    const [right, top, bottom] = [
+      box.clientWidth - Math.max(20, 8 + 3.1 * across.format(across.ticks.at(-1)).length),
+      18,
+      heightPx - (across.title ? 50 : 32),
+    ];
     const x = (value) => left + ((value - across.least) / (across.most - across.least || 1)) * (right - left);
     const y = (value) => bottom - (value / up.most) * (bottom - top);
-    const every = Math.ceil((across.ticks.length * (14 + 6.2 * largest(across.ticks.map((tick) => across.format(tick).length)))) / (right - left));
-    box.replaceChildren(svg("svg", { viewBox: `0 0 ${box.clientWidth} ${heightPx}`, role: "img", "aria-label": label },
-      up.ticks.map((tick) => [
-        svg("line", { class: tick ? "grid" : "floor", x1: left, x2: right, y1: y(tick), y2: y(tick) }),
-        svg("text", { x: left - 8, y: y(tick) + 4, "text-anchor": "end" }, up.format(tick)),
-      ]),
-      across.ticks.map((tick, at) => at % every === 0 && svg("text", { x: x(tick), y: bottom + 18, "text-anchor": "middle" }, across.format(tick))),
-      across.title && svg("text", { class: "title", x: (left + right) / 2, y: bottom + 38, "text-anchor": "middle" }, across.title),
-      marks(x, y)));
+    const every = Math.ceil(
+      (across.ticks.length * (14 + 6.2 * largest(across.ticks.map((tick) => across.format(tick).length)))) /
+        (right - left),
+    );
+    box.replaceChildren(
+      svg(
+        "svg",
+        { viewBox: `0 0 ${box.clientWidth} ${heightPx}`, role: "img", "aria-label": label },
+        up.ticks.map((tick) => [
+          svg("line", { class: tick ? "grid" : "floor", x1: left, x2: right, y1: y(tick), y2: y(tick) }),
+          svg("text", { x: left - 8, y: y(tick) + 4, "text-anchor": "end" }, up.format(tick)),
+        ]),
+        across.ticks.map(
+          (tick, at) =>
+            at % every === 0 &&
+            svg("text", { x: x(tick), y: bottom + 18, "text-anchor": "middle" }, across.format(tick)),
+        ),
+        across.title &&
+          svg("text", { class: "title", x: (left + right) / 2, y: bottom + 38, "text-anchor": "middle" }, across.title),
+        marks(x, y),
+      ),
+    );
   });
   return box;
 }
 
-const line = (points, attributes) => svg("polyline", { points: points.map((point) => point.map((px) => px.toFixed(1))).join(" "), ...attributes });
+const line = (points, attributes) =>
+  svg("polyline", { points: points.map((point) => point.map((px) => px.toFixed(1))).join(" "), ...attributes });
 
 function bar(fromPx, toPx, topPx, floorPx, title) {
   const gapPx = Math.min((toPx - fromPx) * 0.12, 5);
-  return svg("rect", { class: "bar", x: fromPx + gapPx, width: toPx - fromPx - 2 * gapPx, y: topPx, height: floorPx - topPx, rx: 2 }, svg("title", {}, title));
+  return svg(
+    "rect",
+    { class: "bar", x: fromPx + gapPx, width: toPx - fromPx - 2 * gapPx, y: topPx, height: floorPx - topPx, rx: 2 },
+    svg("title", {}, title),
+  );
 }

@@ -22,7 +22,8 @@ function fillIn(node, attributes, children) {
   return node;
 }
 const el = (tag, attributes = {}, ...children) => fillIn(document.createElement(tag), attributes, children);
-const svg = (tag, attributes = {}, ...children) => fillIn(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+const svg = (tag, attributes = {}, ...children) =>
+  fillIn(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 const number = (value) => Math.round(value).toLocaleString("en");
 const rate = (value) => (value < 10 && value % 1 ? value.toFixed(1) : number(value));
@@ -41,36 +42,111 @@ function duration(spanS) {
 }
 
 const card = (id, title, note, tools, ...content) =>
-  el("section", { class: "card", id }, el("header", {}, el("h2", {}, title), el("span", { class: "muted" }, note), tools && el("div", { class: "tools" }, tools)), content);
+  el(
+    "section",
+    { class: "card", id },
+    el(
+      "header",
+      {},
+      el("h2", {}, title),
+      el("span", { class: "muted" }, note),
+      tools && el("div", { class: "tools" }, tools),
+    ),
+    content,
+  );
 
 const stat = (label, value, unit) =>
-  el("div", { class: "stat" }, el("span", { class: "label" }, label), el("span", { class: "value" }, value, unit && el("small", {}, unit)));
+  el(
+    "div",
+    { class: "stat" },
+    el("span", { class: "label" }, label),
+    el("span", { class: "value" }, value, unit && el("small", {}, unit)),
+  );
 
-const legend = (items) => el("ul", { class: "legend" }, items.map(([mark, label, style]) => el("li", {}, el("i", { class: `mark-${mark}`, style }), label)));
+const legend = (items) =>
+  el(
+    "ul",
+    { class: "legend" },
+    items.map(([mark, label, style]) => el("li", {}, el("i", { class: `mark-${mark}`, style }), label)),
+  );
 
-const about = () => el("p", { class: "about muted" }, data.about.map((fact) => el("span", {}, fact)));
+const about = () =>
+  el(
+    "p",
+    { class: "about muted" },
+    data.about.map((fact) => el("span", {}, fact)),
+  );
 
-const ICONS = { figures: "M4 20h16M7 16v-5M12 16V5M17 16V9", warning: "M12 4l9 16H3zM12 10v4M12 17v.1", play: "M8 5l11 7-11 7z", pause: "M8 5v14M16 5v14" };
-const icon = (name) => svg("svg", { class: "icon", viewBox: "0 0 24 24", "aria-hidden": true }, svg("path", { d: ICONS[name] }));
+const ICONS = {
+  figures: "M4 20h16M7 16v-5M12 16V5M17 16V9",
+  warning: "M12 4l9 16H3zM12 10v4M12 17v.1",
+  play: "M8 5l11 7-11 7z",
+  pause: "M8 5v14M16 5v14",
+};
+const icon = (name) =>
+  svg("svg", { class: "icon", viewBox: "0 0 24 24", "aria-hidden": true }, svg("path", { d: ICONS[name] }));
 
 const verdict = (sentences, note, grave) =>
-  el("section", { class: `card verdict${grave ? " warn" : ""}`, id: "verdict" },
+  el(
+    "section",
+    { class: `card verdict${grave ? " warn" : ""}`, id: "verdict" },
     el("span", { class: "symbol" }, icon(grave ? "warning" : "figures")),
-    el("div", {}, sentences.map((sentence) => el("h1", {}, sentence)), el("p", { class: "muted" }, note)));
+    el(
+      "div",
+      {},
+      sentences.map((sentence) => el("h1", {}, sentence)),
+      el("p", { class: "muted" }, note),
+    ),
+  );
 
 const troubles = (lines) =>
-  lines.length > 0 && el("div", { class: "notice bad", role: "alert" }, icon("warning"), el("div", {}, lines.map((line) => el("p", {}, line))));
+  lines.length > 0 &&
+  el(
+    "div",
+    { class: "notice bad", role: "alert" },
+    icon("warning"),
+    el(
+      "div",
+      {},
+      lines.map((line) => el("p", {}, line)),
+    ),
+  );
 
 /** Columns are [title, class]. */
 const table = (columns, rows, marked = () => false) =>
-  el("div", { class: "table" }, el("table", {},
-    el("thead", {}, el("tr", {}, columns.map(([title, kind]) => el("th", { class: kind }, title)))),
-    el("tbody", {}, rows.map((row, index) =>
-      el("tr", { class: marked(index) ? "selected" : null }, row.map((cell, at) => el("td", { class: columns[at][1] }, cell)))))));
+  el(
+    "div",
+    { class: "table" },
+    el(
+      "table",
+      {},
+      el(
+        "thead",
+        {},
+        el(
+          "tr",
+          {},
+          columns.map(([title, kind]) => el("th", { class: kind }, title)),
+        ),
+      ),
+      el(
+        "tbody",
+        {},
+        rows.map((row, index) =>
+          el(
+            "tr",
+            { class: marked(index) ? "selected" : null },
+            row.map((cell, at) => el("td", { class: columns[at][1] }, cell)),
+          ),
+        ),
+      ),
+    ),
+  );
 
 /** Options are [value, label]. */
 function tabs(label, options, chosen, choose) {
-  const press = (value) => buttons.forEach((button, at) => button.setAttribute("aria-pressed", options[at][0] === value));
+  const press = (value) =>
+    buttons.forEach((button, at) => button.setAttribute("aria-pressed", options[at][0] === value));
   const buttons = options.map(([value, text]) => el("button", { onclick: () => (press(value), choose(value)) }, text));
   press(chosen);
   return el("div", { class: "tabs", role: "group", "aria-label": label }, buttons);

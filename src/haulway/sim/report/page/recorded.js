@@ -27,12 +27,23 @@ function valuesAt([times, ...columns], timeS) {
 }
 
 const carriers = new Map(
-  data.replay.carriers.map(({ name, spans, track, heights }) => [name, { name, spans: unpack(spans), track: unpack(track), heights: unpack(heights) }]),
+  data.replay.carriers.map(({ name, spans, track, heights }) => [
+    name,
+    { name, spans: unpack(spans), track: unpack(track), heights: unpack(heights) },
+  ]),
 );
 const groupName = ({ name, map, kind }) => (kind === "vehicles" && map ? `${name} on ${map}` : name);
-const doingAt = ({ spans: [starts, doings] }, timeS) => data.replay.doings[doings[Math.max(countUntil(starts, timeS) - 1, 0)]];
+const doingAt = ({ spans: [starts, doings] }, timeS) =>
+  data.replay.doings[doings[Math.max(countUntil(starts, timeS) - 1, 0)]];
 
-const deliveries = data.deliveries.map(([pallet, from, to, releaseS, pickedS, deliveredS]) => ({ pallet, from, to, releaseS, pickedS, deliveredS }));
+const deliveries = data.deliveries.map(([pallet, from, to, releaseS, pickedS, deliveredS]) => ({
+  pallet,
+  from,
+  to,
+  releaseS,
+  pickedS,
+  deliveredS,
+}));
 const deliveredTimes = deliveries.map((one) => one.deliveredS);
 
 const [stepTimes, stepPallets, stepPlaces] = unpack(data.replay.steps);

@@ -37,13 +37,21 @@ function paintMoment(pen, view, floor, on) {
 /** Each of these three returns its element, and a function that brings it up to date. */
 function shaft([name, its]) {
   const [car, marks] = [el("i", { class: "car" }), its.map((station) => el("i", { class: "landing", title: station }))];
-  const node = el("li", { class: "shaft", style: `--landings: ${its.length}` }, el("div", {}, car, marks), el("span", { title: name }, name));
-  return [node, (on) => {
-    car.style.setProperty("--height", valuesAt(carriers.get(name).heights, moment.timeS)[0]);
-    car.classList.toggle("loaded", on.has(name));
-    car.title = holding(name, on.get(name));
-    marks.forEach((mark, at) => mark.classList.toggle("loaded", on.has(its[at])));
-  }];
+  const node = el(
+    "li",
+    { class: "shaft", style: `--landings: ${its.length}` },
+    el("div", {}, car, marks),
+    el("span", { title: name }, name),
+  );
+  return [
+    node,
+    (on) => {
+      car.style.setProperty("--height", valuesAt(carriers.get(name).heights, moment.timeS)[0]);
+      car.classList.toggle("loaded", on.has(name));
+      car.title = holding(name, on.get(name));
+      marks.forEach((mark, at) => mark.classList.toggle("loaded", on.has(its[at])));
+    },
+  ];
 }
 
 function tally(label, countOf) {
@@ -52,13 +60,20 @@ function tally(label, countOf) {
 }
 
 /** For carriers whose position nobody knows. */
-const loadOf = (label, names, places) => tally(label, (on) => `${sum(names.map((name) => on.get(name)?.length ?? 0))} of ${places}`);
+const loadOf = (label, names, places) =>
+  tally(label, (on) => `${sum(names.map((name) => on.get(name)?.length ?? 0))} of ${places}`);
 
 function player() {
   let speed = END_S > 7200 ? 60 : 10;
   let frame = null;
   const time = el("time");
-  const slider = el("input", { type: "range", min: 0, max: Math.ceil(END_S), "aria-label": "Time", oninput: () => moment.set(slider.valueAsNumber) });
+  const slider = el("input", {
+    type: "range",
+    min: 0,
+    max: Math.ceil(END_S),
+    "aria-label": "Time",
+    oninput: () => moment.set(slider.valueAsNumber),
+  });
   const button = el("button", { class: "button primary", onclick: () => play(frame === null) });
 
   function play(playing) {
@@ -83,19 +98,28 @@ function player() {
     time.textContent = clock(moment.timeS);
     slider.setAttribute("aria-valuetext", time.textContent);
   });
-  const speeds = tabs("Speed", [1, 10, 60, 300].map((times) => [times, `${times}×`]), speed, (chosen) => (speed = chosen));
+  const speeds = tabs(
+    "Speed",
+    [1, 10, 60, 300].map((times) => [times, `${times}×`]),
+    speed,
+    (chosen) => (speed = chosen),
+  );
   return el("div", { class: "player" }, button, time, slider, speeds);
 }
 
 function replay() {
   let on = new Map();
-  const floors = data.floors.length > 0 && plan("Vehicles and pallets at the chosen time", (pen, view, floor) => paintMoment(pen, view, floor, on));
+  const floors =
+    data.floors.length > 0 &&
+    plan("Vehicles and pallets at the chosen time", (pen, view, floor) => paintMoment(pen, view, floor, on));
   const delivered = () => (moment.timeS < END_S ? countUntil(deliveredTimes, moment.timeS) : deliveries.length);
   const vendors = data.groups.filter((group) => group.kind === "vehicles" && !SIZES_M.has(group.name));
   const tallies = [
     tally("Delivered", () => number(delivered())),
     tally("Open tasks", () => number(countUntil(data.releases_s, moment.timeS) - delivered())),
-    tally("Pallets on carriers", () => number(sum([...on].map(([place, pallets]) => (carriers.has(place) ? pallets.length : 0))))),
+    tally("Pallets on carriers", () =>
+      number(sum([...on].map(([place, pallets]) => (carriers.has(place) ? pallets.length : 0)))),
+    ),
     ...data.conveyors.map(([name, , , capacity]) => loadOf(name, [name], capacity)),
     ...vendors.map((group) => loadOf(groupName(group), group.carriers, group.carriers.length)),
   ];
@@ -105,8 +129,35 @@ function replay() {
     for (const [, update] of [...tallies, ...shafts]) update(on);
     if (floors) floors.redraw();
   });
-  const side = el("aside", {}, el("dl", { class: "tallies" }, tallies.map(([node]) => node)), el("ul", { class: "shafts" }, shafts.map(([node]) => node)));
-  const marks = [["pallet", "Pallet"], ["vehicle", "Vehicle"], ["resting", "Idle"], ["held", "Waiting loaded"], ["station", "Station"], ["landing", "Hoist landing"]];
-  return card("replay", "Replay", "point at a vehicle or a station to see its pallet", floors && floors.tools,
-    player(), el("div", { class: floors ? "beside" : "alone" }, floors && floors.box, side), floors && legend(marks));
+  const side = el(
+    "aside",
+    {},
+    el(
+      "dl",
+      { class: "tallies" },
+      tallies.map(([node]) => node),
+    ),
+    el(
+      "ul",
+      { class: "shafts" },
+      shafts.map(([node]) => node),
+    ),
+  );
+  const marks = [
+    ["pallet", "Pallet"],
+    ["vehicle", "Vehicle"],
+    ["resting", "Idle"],
+    ["held", "Waiting loaded"],
+    ["station", "Station"],
+    ...LANDING_MARKS,
+  ];
+  return card(
+    "replay",
+    "Replay",
+    "point at a vehicle or a station to see its pallet",
+    floors && floors.tools,
+    player(),
+    el("div", { class: floors ? "beside" : "alone" }, floors && floors.box, side),
+    floors && legend(marks),
+  );
 }

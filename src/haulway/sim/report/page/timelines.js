@@ -47,12 +47,20 @@ function timelines() {
     canvas.onclick = (event) => moment.set(fromS + (event.offsetX / canvas.clientWidth) * lengthS);
     rows.push([canvas, carrier]);
     const worked = sum([...sharesOf(carrier, 0, END_S, 1).slice(0, WORKING.length)]);
-    return el("li", { class: "timeline" }, el("span", { title }, title), canvas, el("span", { class: "number" }, percent(worked)));
+    return el(
+      "li",
+      { class: "timeline" },
+      el("span", { title }, title),
+      canvas,
+      el("span", { class: "number" }, percent(worked)),
+    );
   }
 
   function redraw() {
     const { ticks } = timeAxis(fromS, fromS + lengthS, Math.ceil(scale.clientWidth / 90));
-    scale.replaceChildren(...ticks.map((tick) => el("span", { style: `left: ${((tick - fromS) / lengthS) * 100}%` }, hourAndMinute(tick))));
+    scale.replaceChildren(
+      ...ticks.map((tick) => el("span", { style: `left: ${((tick - fromS) / lengthS) * 100}%` }, hourAndMinute(tick))),
+    );
     for (const [canvas, carrier] of rows) paintTimeline(canvas, carrier, fromS, fromS + lengthS, scale.clientWidth);
   }
 
@@ -67,14 +75,35 @@ function timelines() {
   const section = (title, items) => items.length > 0 && [el("li", { class: "group" }, title), items];
   const machines = (kind) => data.groups.filter((group) => group.kind === kind).map((group) => row(group.name));
   const fleets = data.groups.filter((group) => group.kind === "vehicles");
-  const list = el("ul", {}, section("Hoists", machines("lift")), section("Conveyors", machines("conveyor")),
-    fleets.map((group) => section(groupName(group), group.carriers.map((name) => row(name)))));
-  const lengths = [[END_S, "Whole run"], ...[[3600, "1 hour"], [600, "10 min"]].filter(([spanS]) => spanS < END_S)];
+  const list = el(
+    "ul",
+    {},
+    section("Hoists", machines("lift")),
+    section("Conveyors", machines("conveyor")),
+    fleets.map((group) =>
+      section(
+        groupName(group),
+        group.carriers.map((name) => row(name)),
+      ),
+    ),
+  );
+  const lengths = [
+    [END_S, "Whole run"],
+    ...[
+      [3600, "1 hour"],
+      [600, "10 min"],
+    ].filter(([spanS]) => spanS < END_S),
+  ];
   const tools = lengths.length > 1 && tabs("Span", lengths, END_S, (chosenS) => ((lengthS = chosenS), follow(true)));
   moment.watchers.push(follow);
   onWidth(scale, redraw);
   const head = el("div", { class: "timeline head" }, el("span"), scale, el("span", { class: "number" }, "Works"));
-  return card("timelines", "Timelines", "a click sets the time of the replay", tools,
+  return card(
+    "timelines",
+    "Timelines",
+    "a click sets the time of the replay",
+    tools,
     legend(DOINGS.map((doing) => [markOf(doing), doing[0].toUpperCase() + doing.slice(1)])),
-    el("div", { class: "timelines" }, head, el("div", { class: "rows" }, list, cursor)));
+    el("div", { class: "timelines" }, head, el("div", { class: "rows" }, list, cursor)),
+  );
 }
