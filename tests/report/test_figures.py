@@ -85,7 +85,7 @@ def test_a_light_load_has_no_bottleneck_and_no_congestion(tmp_path):
 
 
 def test_a_short_list_released_at_once_is_no_light_load(tmp_path):
-    _, limit = measured(site_of(TOWER, tmp_path), upstairs(2))
+    _, limit = measured(site_of(TOWER, tmp_path), upstairs(1))
     assert limit.kind == "spread"
 
 
