@@ -214,6 +214,8 @@ async def time_stops(plc, config):
         assembly.start(keyboard=False)
         vehicle, wheels, zeros_s, times_ms = assembly.controller, assembly.controller.hardware.power, [], []
         assembly.drive.set_velocity = watched(assembly.drive.set_velocity, zeros_s)
+        await until(lambda: vehicle.chart.leaf == "Stop")
+        plc.change(start_button=True)
         await until(lambda: vehicle.chart.leaf == "Idle")
         broker.publish(f"uagv/v2/bench/{OURS}/order", stamped(OURS, order(0, step_m=100)))
         for _ in range(STOPS):

@@ -24,16 +24,20 @@ REWIRED = {
 
 
 @asynccontextmanager
-async def wired(**settings):
+async def wired(start_held=False, **settings):
     port = free_port()
     config = PlcConfig(url=f"modbus://127.0.0.1:{port}", scan_ms=20, timeout_s=2, **settings)
     r = Rig()
     r.plc, r.port = PlcSimulator(config), port
     async with AsyncExitStack() as parts:
+        r.plc.change(start_button=start_held)
         await r.plc.start()
         parts.push_async_callback(r.plc.stop)
         r.mount(Assembly(VehicleFile(plc=config, motion=Motion(watchdog_s=5)), Path(), True, r.link, parts))
-        await r.until(lambda: r.plc.values["system_state"] == SystemState.IDLE, 30)
+        await r.until(lambda: r.leaf == "Stop", 30)
+        if not start_held:
+            await press_start(r)
+            await r.until(lambda: r.plc.values["system_state"] == SystemState.IDLE, 30)
         yield r
 
 
@@ -93,6 +97,20 @@ def test_a_lost_plc_stops_the_vehicle_until_start(loss):
             assert r.leaf == "Stop"
             await press_start(r)
             assert r.leaf == "Moving"
+
+    asyncio.run(main())
+
+
+def test_a_controller_that_starts_moves_only_after_a_fresh_press_of_start():
+    async def main():
+        async with wired(start_held=True) as r:
+            await r.send(order([0, 100]))
+            await r.wait(0.3)
+            assert (r.leaf, r.drive.commanded) == ("Stop", STILL)
+            r.plc.change(start_button=False)
+            await r.until(lambda: not r.vehicle.hardware.plc.signals.start_button, 30)
+            await press_start(r)
+            await r.until(lambda: r.drive.commanded.moves, 30)
 
     asyncio.run(main())
 

@@ -118,6 +118,8 @@ class Assembly:
         )
         self.controller = Controller(config, hardware, link, more_actions=installed_actions())
         wheels.on_fault = self.controller.failed
+        if not (simulate and simulated):  # the last process may have ended in a stop or a fault
+            self.controller.modes.stop_cause = "the controller has started, and waits for the Start button"
 
     def start(self, keyboard: bool) -> None:
         handle = (
