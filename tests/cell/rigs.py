@@ -77,7 +77,7 @@ class MotorRig(CellRig):
     hardware_stops = ("fault",)
 
     def order(self):
-        return Spin(self.unit.hardware.max_speed_rad_s / 4)
+        return Spin(self.unit.hardware.max_speed_rad_s / 4, 600)
 
 
 class HandRig(CellRig):

@@ -21,7 +21,7 @@ from tests.cell.bench import FAR, NEAR, on_bench
 
 WORK = [
     *(("arm", order) for order in (PowerOn(), PowerOn(), FAR, NEAR, NEAR)),
-    *(("motor", order) for order in (Enable(), Enable(), Spin(40), MoveTo(30))),
+    *(("motor", order) for order in (Enable(), Enable(), Spin(40, 600), MoveTo(30))),
     *(("agv", order) for order in (Navigate("dock"), Drive(Velocity(0.5), 2), SwitchMap("upstairs"))),
     ("hand", MoveFingers([1.0] * 5, 0.3)),
     ("hand", MoveFingers([0.0] * 5, 0.3)),

@@ -159,7 +159,7 @@ async def test_agv_stop_all_during_a_map_switch(bench):
 async def test_motor_comes_back_without_torque_from_a_cut_link_or_a_new_bus_epoch(
     bench, fault, velocity_rad_s
 ):
-    await bench.do("motor", Enable(), Spin(velocity_rad_s))
+    await bench.do("motor", Enable(), Spin(velocity_rad_s, 600))
     await asyncio.sleep(1)
     bench["motor"].inject(fault)
     await asyncio.sleep(1)
@@ -171,7 +171,7 @@ async def test_motor_comes_back_without_torque_from_a_cut_link_or_a_new_bus_epoc
 
 @on_bench()
 async def test_motor_quick_stop_unconfirmed(bench):
-    await bench.do("motor", Enable(), Spin(50))
+    await bench.do("motor", Enable(), Spin(50, 600))
     bench["motor"].inject(Fault.IGNORES_STOP)
     assert (await bench.send("motor", Stop())).reason is Reason.STOP_UNCONFIRMED
     assert (bench.device("motor").state, bench.gate.state) == (DeviceState.QUARANTINED, SystemState.OPEN)
@@ -230,7 +230,7 @@ async def test_a_sensor_stream_says_nothing_of_the_hand(bench):
 
 @on_bench()
 async def test_the_service_restarts_while_hardware_moves(bench):
-    await bench.do("motor", Enable(), Spin(50))
+    await bench.do("motor", Enable(), Spin(50, 600))
     await bench.crash()
     await bench.start()
     assert bench.gate.state is SystemState.LATCHED

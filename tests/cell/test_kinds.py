@@ -156,12 +156,12 @@ async def test_a_navigation_that_is_replaced_does_not_claim_to_have_arrived(benc
 @on_bench()
 async def test_a_motor_has_torque_only_after_enable(bench):
     motor = bench["motor"]
-    assert (await bench.send("motor", Spin(5))).reason is Reason.DEVICE_NOT_READY
+    assert (await bench.send("motor", Spin(5, 600))).reason is Reason.DEVICE_NOT_READY
     await bench.do("motor", Enable(), MoveTo(20.0))
     assert motor.truth().position_rad == pytest.approx(20.0)
     for ending in (Stop(), Disable()):
         await bench.do("motor", Enable())
-        await bench.under_way("motor", Spin(80))
+        await bench.under_way("motor", Spin(80, 600))
         await bench.do("motor", ending)
         assert (motor.active, motor.drive) == (False, DriveState.SWITCH_ON_DISABLED)
     await bench.do("motor", Enable())
@@ -170,6 +170,26 @@ async def test_a_motor_has_torque_only_after_enable(bench):
     assert motor.drive is DriveState.FAULT
     await bench.do("motor", Stop(), ResetFault())
     assert motor.drive is DriveState.SWITCH_ON_DISABLED
+
+
+@on_bench()
+async def test_a_spin_ends_when_its_client_no_longer_renews_it(bench):
+    motor = bench["motor"]
+    await bench.do("motor", Enable())
+    for _ in range(5):
+        await bench.do("motor", Spin(10, 2))
+        await asyncio.sleep(1.5)
+        assert motor.truth().velocity_rad_s == pytest.approx(10)
+    await asyncio.sleep(2)
+    assert (motor.active, motor.drive) == (False, DriveState.SWITCH_ON_DISABLED)
+
+
+@on_bench()
+async def test_a_spin_that_was_replaced_or_stopped_cuts_nothing_short(bench):
+    await bench.do("motor", Enable(), Spin(10, 1), MoveTo(100.0, 20))
+    await bench.do("motor", Spin(10, 30), Stop(), Enable())
+    await asyncio.sleep(40)
+    assert bench["motor"].drive is DriveState.OPERATION_ENABLED
 
 
 @on_bench('[[hand]]\nname = "hand"\ndriver = "simulated"\noptions = { fingers = 2, object_at = 0.5 }')
@@ -213,7 +233,8 @@ BAD_ORDERS = [
     ("agv", Drive(Velocity(math.inf), 1), "speed"),
     ("agv", Navigate("a\nb"), "printable"),
     ("motor", MoveTo(math.inf), "position_rad"),
-    ("motor", Spin(1e6), "velocity_rad_s"),
+    ("motor", Spin(1e6, 600), "velocity_rad_s"),
+    ("motor", Spin(1, 0), "duration_s"),
     ("hand", MoveFingers([2.0] * 5), "fingers"),
     ("head", Express({"smil": 1}), "did you mean 'smile'"),
     ("ptz", MovePtz(pan=1, duration_s=0), "duration_s"),

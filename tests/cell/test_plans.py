@@ -16,7 +16,7 @@ from haulway.sim.cell.machine import Fault
 from tests.cell.bench import FAR, NEAR, on_bench, refused
 
 POWER, CLOSE = Step("power", "arm", PowerOn()), Step("close", "hand", MoveFingers([1.0] * 5))
-BELT = [Step("enable", "motor", Enable()), Step("spin", "motor", Spin(20))]
+BELT = [Step("enable", "motor", Enable()), Step("spin", "motor", Spin(20, 600))]
 PRESS = Touch(Pose(1.0, 0.0, 0.02), (0, 0, -2), force_n=8)
 
 

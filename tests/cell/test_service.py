@@ -75,7 +75,7 @@ ONE_OF_EACH_ORDER = {
         *(EmergencyStop(), ReleaseEmergencyStop(), PowerOff(), ResetFault()),
     ],
     "agv": [Navigate("home"), Drive(Velocity(0.1, 0.0, 0.1), 0.1), Stop(), SwitchMap("upstairs")],
-    "motor": [Enable(), MoveTo(1.0, 50.0), Spin(-5.0), Disable()],
+    "motor": [Enable(), MoveTo(1.0, 50.0), Spin(-5.0, 600), Disable()],
     "hand": [MoveFingers([0.1] * 5, 5.0)],
     "head": [Express({"smile": 0.6}), Speak("Hi")],
     "ptz": [MovePtz(0.5, -0.5, 0.0, 5.0), Stop()],
@@ -154,7 +154,7 @@ def test_a_queue_a_cancel_and_a_touch(cell):
     with ThreadPoolExecutor(1) as pool:
         job = pool.submit(
             cell.run,
-            [Step("on", "motor", Enable()), Step("spin", "motor", Spin(9)), Step("pause", wait_s=99)],
+            [Step("on", "motor", Enable()), Step("spin", "motor", Spin(9, 600)), Step("pause", wait_s=99)],
             "belt",
         )
         wait_until(lambda: cell.state("motor", MotorState).velocity_rad_s == 9, "the belt")

@@ -45,7 +45,7 @@ async def test_enabling_and_stopping_put_the_standards_words_on_the_bus(bench):
 async def test_it_goes_to_one_position_after_another_and_turns_at_a_velocity(bench):
     await bench.do(Enable(), MoveTo(1.5, 20), MoveTo(-0.5, 20))
     assert bench.simulator.position == round(-0.5 * PER_RAD)
-    await bench.do(Spin(-3))
+    await bench.do(Spin(-3, 600))
     await bench.until(lambda: bench.unit.known.velocity_rad_s == pytest.approx(-3, abs=0.01), "at speed")
     assert bench.simulator.velocity == round(-3 * PER_RAD)
     assert await bench.refusal(MoveTo(1e7)) is Reason.INVALID_ARGUMENT

@@ -1,7 +1,9 @@
 """Single drives, with the states of CiA 402. A stop is a quick stop, and only `Enable` gives torque again."""
 
+import asyncio
+
 from haulway.cell.guard import Unit
-from haulway.cell.orders import Actuation, Motion, TorqueOff, TorqueOn, expect_torque, expect_within
+from haulway.cell.orders import MOTION_LIMIT_S, Actuation, Motion, TorqueOff, TorqueOn, expect_duration, expect_torque, expect_within
 from haulway.cell.ports import CyclicMode, Motor, MotorState, unsupported
 from haulway.safety import Permit
 
@@ -9,6 +11,27 @@ GENTLE_SHARE = 0.1  # of the top speed, where an order gives none
 
 
 class MotorUnit(Unit[Motor, MotorState]):
+    _lapse: asyncio.TimerHandle | None = None  # of the last `Spin`
+
+    def limit_spin(self, spin: "Spin") -> None:
+        """A drive has no timer for its velocity mode, so the cell keeps one."""
+
+        def lapse() -> None:
+            if self.latest is spin:
+                self.halt_soon()
+
+        self._forget_spin()
+        if spin.velocity_rad_s:
+            self._lapse = self.gate.loop.call_later(spin.duration_s, lapse)
+
+    def _forget_spin(self) -> None:
+        if self._lapse:
+            self._lapse.cancel()
+
+    async def stop(self) -> None:
+        self._forget_spin()
+        await super().stop()
+
     def stops_after_link_loss(self) -> bool:
         """So that a drive never comes back with torque."""
         return True
@@ -55,21 +78,24 @@ def _expect_endless(motor: Motor) -> None:
 
 
 class Spin(Actuation[MotorUnit], frozen=True):
-    """Turns until the next order or a stop, whatever becomes of the client."""
+    """Send it again within `duration_s` to keep going, so that it ends if its client does."""
 
     takes = MotorUnit
     velocity_rad_s: float
+    duration_s: float
 
     def validate(self, unit: MotorUnit) -> None:
         top = unit.hardware.max_speed_rad_s
         _expect_endless(unit.hardware)
         expect_within("velocity_rad_s", self.velocity_rad_s, -top, top)
+        expect_duration(self.duration_s, MOTION_LIMIT_S)
 
     def expect_ready(self, unit: MotorUnit) -> None:
         expect_torque(unit)
 
     async def submit(self, unit: MotorUnit, permit: Permit) -> None:
         await unit.hardware.spin(self.velocity_rad_s, permit)
+        unit.limit_spin(self)
 
 
 class BeginCyclic(Actuation[MotorUnit], frozen=True):

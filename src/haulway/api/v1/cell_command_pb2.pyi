@@ -818,7 +818,10 @@ class SpinRequest(_message.Message):
 
     HEADER_FIELD_NUMBER: _builtins.int
     VELOCITY_RAD_S_FIELD_NUMBER: _builtins.int
+    DURATION_S_FIELD_NUMBER: _builtins.int
     velocity_rad_s: _builtins.float
+    duration_s: _builtins.float
+    """the motor is stopped after this, unless another order has come"""
     @_builtins.property
     def header(self) -> _common_pb2.CommandHeader.Request: ...
     def __init__(
@@ -826,10 +829,11 @@ class SpinRequest(_message.Message):
         *,
         header: _common_pb2.CommandHeader.Request | None = ...,
         velocity_rad_s: _builtins.float = ...,
+        duration_s: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["header", b"header"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["header", b"header", "velocity_rad_s", b"velocity_rad_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["duration_s", b"duration_s", "header", b"header", "velocity_rad_s", b"velocity_rad_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
