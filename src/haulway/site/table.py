@@ -21,6 +21,7 @@ from haulway.site.sheets import MAX_TABLE_BYTES, Sheet, read_sheets
 
 HEADER_WITHIN_ROWS = 100
 TOTALS = ("total", "totals", "grandtotal", "sum", "summe", "gesamt", "合计", "总计")
+MARKUP = re.compile(r"(```|~~~)[`~]*\w*|:?---+:?")  # Markdown's fence, or its rule under a header
 FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -118,6 +119,10 @@ def _key(title: object) -> str:
     return re.sub(r"[\W_]+", "", folded(str(title)[:200]))
 
 
+def _has_values(cells: Sequence[Any]) -> bool:
+    return any((text := str(cell).strip()) and not MARKUP.fullmatch(text) for cell in cells)
+
+
 def _is_total(cells: Sequence[Any]) -> bool:
     first, *rest = (cell for cell in cells if str(cell).strip())
     return _key(first) in TOTALS and not any(
@@ -155,7 +160,7 @@ class _Table:
         body = [
             (number, [*cells, *[""] * (width - len(cells))])
             for number, cells in enumerate(self.sheet.rows, self.header_row + 1)
-            if cells != self.header and any(str(cell).strip() for cell in cells)
+            if cells != self.header and _has_values(cells)
         ]
         if body and _is_total(body[-1][1]):
             self.problems.warn(f"{self.sheet.name}, row {body.pop()[0]}", "it is skipped as a row of totals")
