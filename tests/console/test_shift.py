@@ -69,7 +69,7 @@ def test_stop_all_is_one_press_even_over_a_dialog_and_work_goes_on_after_resume(
     button(page.get_by_role("dialog"), "Back").click()
     order(api, "after-stop", "PAL-2")
     visit(page, "Safety")
-    expect(page.get_by_role("row").filter(has_text="Proved")).to_have_count(3)
+    expect(page.get_by_role("row").filter(has_text="Proved")).to_have_count(5)
     button(page, "Audit log").click()
     expect(page.get_by_role("row").filter(has_text="stop_all").first).to_contain_text("operator")
     panel = scan(page, "PAL-2")

@@ -8,6 +8,7 @@ import pytest
 
 import haulway
 from haulway.apps.sim import Simulation
+from haulway.safety import Phase, Scope
 from haulway.site.load import load_site
 from haulway.site.task_list import read_task_list
 from tests.safety.rig import virtual
@@ -52,7 +53,9 @@ async def test_every_pallet_arrives_after_stop_all_and_a_resume(moment, loaded):
     with Simulation(site, read_task_list(DRILL / "tasks.csv", site)[:6]) as simulation:
         plant = simulation.plant
         await simulation.until(lambda: moment(plant, loaded))
-        assert (await simulation.gate.stop_all("ann")).proved
+        report = await simulation.gate.stop_all("ann")
+        schedulers = [target.name for target in report.targets if target.phase is Phase.SCHEDULER]
+        assert report.proved and schedulers == ["pallet dispatch", "traffic control"]
         stood = places(plant)
         assert moment is not between_floors or moment(plant, loaded)
         await asyncio.sleep(600)
@@ -60,3 +63,24 @@ async def test_every_pallet_arrives_after_stop_all_and_a_resume(moment, loaded):
         await simulation.gate.resume("ann")
         outcome = await simulation.run()
     assert (outcome.delivered, outcome.violations, outcome.waiting, outcome.alarms) == (6, [], {}, [])
+
+
+@virtual
+async def test_the_stop_of_an_area_takes_in_a_vehicle_that_entered_after_its_devices_were_listed():
+    site = load_site(DRILL / "site.toml")
+    with Simulation(site, read_task_list(DRILL / "tasks.csv", site)[:6]) as simulation:
+        gate, vehicles = simulation.gate, simulation.plant.floor.vehicles
+        await simulation.until(lambda: between_nodes(simulation.plant, True))
+        area, listed, late = next(
+            (area, simulation.control.devices_in(area), serial)
+            for area in site.areas
+            for serial in simulation.control.devices_in(area)
+            if serial in vehicles and vehicles[serial].body.driving
+        )
+        report = await gate.stop_all(
+            "ann", "fire", Scope(area, tuple(name for name in listed if name != late))
+        )
+        assert report.proved and gate.devices[late].hold and not vehicles[late].body.velocity().moves
+        await gate.resume("ann", area)
+        outcome = await simulation.run()
+    assert (outcome.delivered, outcome.violations, outcome.alarms) == (6, [], [])

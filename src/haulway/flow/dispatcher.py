@@ -21,7 +21,8 @@ from haulway.flow.timetable import Aim, Trip
 from haulway.flow.views import CarrierView, StationView, carrier_views, station_view
 from haulway.flow.waiting import Explainer, Waiting
 from haulway.journal import Journal, committed
-from haulway.safety import SafetyGate
+from haulway.safety import Phase, SafetyGate
+from haulway.safety.participants import Devices
 from haulway.site.model import Site
 
 ROUTINE_S = 5  # between rounds that only retime and improve
@@ -60,6 +61,11 @@ class Dispatcher:
         self._interventions = Interventions(board, self._errands, self._stations, self._progress)
         self.alarms = board.alarms
         self.open_tasks: Mapping[str, Task] = board.register.open
+        gate.enlist("pallet dispatch", Phase.SCHEDULER, self._quiesce)
+
+    async def _quiesce(self, _devices: Devices) -> None:
+        """Also a pass that has paused gives no GO after this. Bookings stay, for the resume."""
+        self._errands.dispatching = self._gate.dispatching
 
     @property
     def interventions(self) -> Interventions:

@@ -11,12 +11,14 @@ from haulway.drivers.vda5050.troubles import SILENT
 from haulway.drivers.vda5050.vehicle import Surroundings, Vehicle
 from haulway.drivers.vda5050.views import held_up_by, pose_of, view_of
 from haulway.drivers.vda5050.wording import Wording
-from haulway.errors import InputError
+from haulway.errors import InputError, RefusedError
 from haulway.flow.alarms import Alarms
 from haulway.flow.ports import CarrierNews
 from haulway.journal import Journal
-from haulway.safety import SafetyGate
+from haulway.safety import Phase, Reason, SafetyGate, Scope
+from haulway.safety.participants import Devices
 from haulway.site.model import Fleet, Site
+from haulway.site.problems import some
 from haulway.traffic.control import Traffic
 from haulway.traffic.views import VehicleView
 from haulway.vda5050.codec import Codec
@@ -59,6 +61,25 @@ class FleetControl:
         records = journal.load(RECORD_KIND, Record)
         for fleet in site.fleets.values():
             self._add(fleet, records, around)
+        gate.enlist("traffic control", Phase.SCHEDULER, self._quiesce, gate.settings.stop_timeout_s)
+
+    async def _quiesce(self, devices: Devices) -> None:
+        """Closes the lanes of a stopped area, and stops whoever was let into it since its vehicles were listed."""
+        gate = self._gate
+        self.operating.follow_gate()
+        for hold in list(gate.restrictions.holds.values()):
+            if (
+                devices
+                and hold.devices
+                and hold.name in self.site.areas
+                and set(devices) <= set(hold.devices)
+            ):
+                late = tuple(serial for serial in self.vehicles_in(hold.name) if serial not in hold.devices)
+                if (
+                    late
+                    and not (await gate.stop_all(hold.principal, hold.reason, Scope(hold.name, late))).proved
+                ):
+                    raise RefusedError(Reason.STOP_UNCONFIRMED, f"has not stopped {some(late)}")
 
     def _add(self, fleet: Fleet, records: dict[str, Record], around: Surroundings) -> None:
         options, wording = options_of(fleet), None
