@@ -1,5 +1,6 @@
 """Real parts for the tests. One that is missing skips its tests, and in CI a skip is a failure."""
 
+import asyncio
 import os
 import shutil
 import socket
@@ -44,6 +45,13 @@ def wait_until(condition, what, limit_s=START_LIMIT_S, pause_s=0.02):
         assert time.monotonic() < deadline_s, f"waited {limit_s} s for {what}"
         time.sleep(pause_s)
     return value
+
+
+async def until(condition):
+    """`wait_until`, for a test on a real loop."""
+    async with asyncio.timeout(START_LIMIT_S):
+        while not condition():
+            await asyncio.sleep(0.005)
 
 
 def listens(port):

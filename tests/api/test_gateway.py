@@ -8,13 +8,13 @@ import msgspec
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from haulway.addresses import is_loopback
 from haulway.api import gateway as gateway_module
 from haulway.api.gateway import Gateway, Listener
 from haulway.api.identity import Caller
 from haulway.api.policy import ACTUATE, OBSERVE, PUBLIC, RECOVER, STOP, Role
 from haulway.api.rpc.service import _peer_of
 from haulway.api.tokens import create_token, revoke_token
-from haulway.api.transport import is_loopback
 from haulway.errors import InputError, RefusedError
 from haulway.safety import MemoryAudit
 from haulway.sim.clock import run_virtual

@@ -37,7 +37,7 @@ from haulway.sim.clock import run_virtual
 from haulway.site.task_list import read_task_list
 from haulway.traffic.ports import Pose
 from tests.cell.bench import FAR, NEAR, on_bench
-from tests.conftest import free_port
+from tests.conftest import free_port, until
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "palletiser"
 INTERLOCKED = 'interlocked = true\n[[arm]]\nname = "arm"\ndriver = "simulated"'
@@ -247,12 +247,6 @@ def test_haulway_check_reads_the_cells_file(tmp_path, capsys):
     changed_example(tmp_path, "cell.toml", "fingers", "finger")
     assert check(tmp_path / "site.toml") == 2
     assert "[[hand]] gripper: unknown key 'finger'" in capsys.readouterr().out
-
-
-async def until(condition):
-    async with asyncio.timeout(30):
-        while not condition():
-            await asyncio.sleep(0.01)
 
 
 def test_a_cell_that_runs_by_itself_joins_the_site_over_grpc(tmp_path):

@@ -13,13 +13,7 @@ from haulway.drivers.mqtt.memory import MemoryBroker
 from haulway.drivers.mqtt.network import NetworkLink
 from haulway.errors import InputError
 from haulway.sim.clock import run_at_speed, run_virtual
-from tests.conftest import Mosquitto, program
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.005)
+from tests.conftest import Mosquitto, program, until
 
 
 @pytest.fixture(params=["memory", "embedded", "mosquitto"])

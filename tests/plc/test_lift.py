@@ -278,3 +278,16 @@ async def test_the_sequence_number_wraps_past_the_number_that_moves_no_pallet(ri
     rig.carry()
     await rig.finished()
     assert rig.moves == [("hoist", 19), ("L3", 38)]
+
+
+@virtual
+async def test_in_manual_mode_it_gets_no_command_and_back_in_automatic_it_works(rig):
+    await rig.online()
+    rig.hoist.set_manual(True)
+    await at(1)
+    rig.carry()
+    await at(100)
+    assert (rig.hoist.landing, rig.moves) == (0, [])
+    rig.hoist.set_manual(False)
+    await rig.finished()
+    assert [place for place, _ in rig.moves] == ["hoist", "L3"]

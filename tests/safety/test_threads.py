@@ -18,6 +18,7 @@ from haulway.safety import (
     Settings,
     SystemState,
 )
+from tests.conftest import until
 from tests.safety.rig import (
     crash,
     now_s,
@@ -29,12 +30,6 @@ from tests.safety.rig import (
 )
 
 R = Reason
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.001)
 
 
 class Sdk:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 
 from haulway.drivers.mqtt.network import NetworkLink
-from tests.conftest import Mosquitto, program
+from tests.conftest import Mosquitto, program, until
 from tests.vehicle.rig import V20
 
 COMMAND = [sys.executable, "-m", "haulway", "vehicle"]
@@ -42,12 +42,6 @@ def running(*arguments, stdin=None):
 def brisk(tmp_path):
     (tmp_path / "vehicle.toml").write_text(BRISK)
     return tmp_path / "vehicle.toml"
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.01)
 
 
 def listen(url):

@@ -1,23 +1,11 @@
 """Addresses and TLS files, as both listeners need them."""
 
-import ipaddress
 import ssl
 from datetime import UTC, datetime
-from functools import lru_cache
 from pathlib import Path
 
 from haulway.errors import InputError
 from haulway.site.access import Access
-
-
-@lru_cache(maxsize=1024)
-def is_loopback(host: str) -> bool:
-    """Any name but "localhost" counts as remote: what it resolves to can change."""
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host == "localhost"
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -25,10 +13,6 @@ def split_address(address: str) -> tuple[str, int]:
     if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
         raise InputError(f"{address!r} is not an address: write HOST:PORT, such as 127.0.0.1:8080")
     return host.strip("[]"), int(port)
-
-
-def join_address(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 class Tls:

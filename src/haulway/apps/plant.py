@@ -13,13 +13,14 @@ from typing import TextIO
 
 import structlog
 
+from haulway.addresses import is_loopback
 from haulway.drivers.mqtt.address import parse_broker_url
 from haulway.drivers.mqtt.link import Link
 from haulway.drivers.mqtt.network import NetworkLink
 from haulway.drivers.plc.program import SimulatedPlc
 from haulway.drivers.plc.protocols import PlcServer
 from haulway.drivers.services.simulator import HoistSimulator
-from haulway.drivers.vendor.options import on_loopback, split_address
+from haulway.drivers.vendor.options import split_address
 from haulway.drivers.vendor.stage import Stage, vendor_devices
 from haulway.errors import InputError
 from haulway.sim.clock import loop_speed
@@ -166,7 +167,7 @@ def _loopback_address(option: str, address: str) -> tuple[str, int]:
         host, port = split_address(address)
     except ValueError as error:
         raise InputError(f"{option}: {error}") from None
-    if not on_loopback(host):
+    if not is_loopback(host):
         raise InputError(
             f"{option} {address}: whoever reaches it can move pallets, so it must be on loopback"
         )

@@ -59,12 +59,6 @@ class Activity:
         totals_s[doing] += self._now_s() - since_s
         return totals_s
 
-    def utilisation(self, carrier: str) -> float:
-        """The share of the time so far in which it ran or handled a pallet."""
-        totals_s = self.totals_s(carrier)
-        busy_s = totals_s[Doing.RUNNING_EMPTY] + totals_s[Doing.RUNNING_LOADED] + totals_s[Doing.HANDLING]
-        return busy_s / sum(totals_s.values()) if busy_s else 0.0
-
     def spans(self, carrier: str) -> list[Span]:
         """Up to now, without gaps. Empty unless the plant was asked to keep them."""
         spans = list(self._spans[carrier])

@@ -6,10 +6,10 @@ register is two bytes; a coil or a discrete input is one byte that holds 0 or 1.
 
 import re
 from dataclasses import dataclass
-from ipaddress import ip_address
 from typing import Literal
 from urllib.parse import urlsplit
 
+from haulway.addresses import is_loopback, join_address
 from haulway.site.plc import WireType
 
 Protocol = Literal["modbus", "opcua", "s7"]
@@ -41,14 +41,11 @@ class Endpoint:
 
     @property
     def on_loopback(self) -> bool:
-        try:
-            return ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host == "localhost"
+        return is_loopback(self.host)
 
     def __str__(self) -> str:
         scheme = next(name for name, (protocol, _) in SCHEMES.items() if protocol == self.protocol)
-        return f"{scheme}://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}{self.path}"
+        return f"{scheme}://{join_address(self.host, self.port)}{self.path}"
 
 
 @dataclass(frozen=True, slots=True)

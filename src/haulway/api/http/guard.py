@@ -17,11 +17,11 @@ from litestar.connection import ASGIConnection
 from litestar.handlers import BaseRouteHandler
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
+from haulway.addresses import is_loopback
 from haulway.api.gateway import Gateway, RequestContext
 from haulway.api.identity import Caller, bearer_of
 from haulway.api.operation import ROOT
 from haulway.api.policy import Policy
-from haulway.api.transport import is_loopback
 from haulway.errors import RefusedError
 from haulway.safety.reasons import Reason
 

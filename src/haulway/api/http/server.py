@@ -13,12 +13,13 @@ from litestar.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.server import ServerState
 
+from haulway.addresses import is_loopback, join_address
 from haulway.api.backend import Backend, SafetyPlane
 from haulway.api.gateway import Gateway, Listener
 from haulway.api.http.app import build_app, build_standby_app
 from haulway.api.http.console import console_routes
 from haulway.api.http.guard import with_edge
-from haulway.api.transport import is_loopback, join_address, split_address
+from haulway.api.transport import split_address
 from haulway.api.usage import UsageMeter
 from haulway.errors import InputError
 from haulway.sim.clock import loop_speed

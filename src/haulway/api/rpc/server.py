@@ -9,11 +9,12 @@ import grpc
 from grpc_health.v1 import health_pb2
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
+from haulway.addresses import is_loopback, join_address
 from haulway.api.gateway import Gateway, Listener, RequestContext
 from haulway.api.policy import DIAGNOSE, PUBLIC
 from haulway.api.rpc.dialling import PINGS
 from haulway.api.rpc.service import Service
-from haulway.api.transport import is_loopback, join_address, split_address
+from haulway.api.transport import split_address
 from haulway.errors import InputError, RefusedError
 from haulway.safety.reasons import Reason
 

@@ -21,11 +21,11 @@ import structlog
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message_factory import GetMessageClass
 
+from haulway.addresses import is_loopback
 from haulway.api.gateway import RATE_LIMITED, Gateway, RequestContext
 from haulway.api.identity import Caller, bearer_of
 from haulway.api.policy import POLICY_OF, Kind, Policy
 from haulway.api.rpc.messages import EXECUTION_NAMES, REASON_NAMES, command_of, feedback_of
-from haulway.api.transport import is_loopback
 from haulway.errors import RefusedError
 from haulway.safety import SafetyGate
 from haulway.safety.driver import Intent

@@ -4,12 +4,12 @@
 No message repeats the URL, since it may hold a password.
 """
 
-import ipaddress
 import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from haulway.addresses import is_loopback, join_address
 from haulway.errors import InputError
 
 DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
@@ -26,15 +26,11 @@ class BrokerAddress:
     tls: ssl.SSLContext | None = field(default=None, repr=False)
 
     def __str__(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{'mqtts' if self.tls else 'mqtt'}://{host}:{self.port}"
+        return f"{'mqtts' if self.tls else 'mqtt'}://{join_address(self.host, self.port)}"
 
     @property
     def on_loopback(self) -> bool:
-        try:
-            return ipaddress.ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host == "localhost"
+        return is_loopback(self.host)
 
 
 def parse_broker_url(url: str) -> BrokerAddress:

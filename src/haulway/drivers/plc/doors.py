@@ -10,7 +10,7 @@ import asyncio
 from collections.abc import Callable
 
 from haulway.drivers.plc.link import Link
-from haulway.drivers.plc.ports import Alarms
+from haulway.drivers.plugin import AlarmBell
 from haulway.safety.driver import Descriptor, Driver, Intent
 from haulway.safety.facts import IDLE, Facts
 from haulway.safety.gate import SafetyGate
@@ -22,7 +22,7 @@ PATIENCE_S = 10.0  # on top of twice the time to open
 
 
 class DoorDriver(Driver):
-    def __init__(self, door: Door, link: Link, gate: SafetyGate, alarms: Alarms) -> None:
+    def __init__(self, door: Door, link: Link, gate: SafetyGate, alarms: AlarmBell) -> None:
         self.is_open = False
         self.on_change: list[Callable[[str, bool], object]] = []
         self._name, self._link, self._alarms, self._loop = door.name, link, alarms, gate.loop

@@ -10,8 +10,6 @@ Rules:
 """
 
 import asyncio
-import socket
-import struct
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -57,15 +55,6 @@ class Wire(Protocol):
 
 def polled(signals: Sequence[Signal]) -> list[Signal]:
     return [signal for signal in signals if not signal.output and signal.follows is None]
-
-
-def abandon(transport: object) -> None:
-    """Resets a TCP connection. After a plain close the kernel would still deliver what was not sent."""
-    if isinstance(transport, asyncio.Transport) and not transport.is_closing():
-        transport.get_extra_info("socket").setsockopt(
-            socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
-        )
-        transport.abort()
 
 
 class ScannedLink(Link):

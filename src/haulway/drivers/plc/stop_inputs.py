@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from haulway.drivers.plc.link import Link
-from haulway.drivers.plc.ports import Alarms
+from haulway.drivers.plugin import AlarmBell
 from haulway.safety.driver import Intent
 from haulway.safety.gate import SafetyGate
 from haulway.safety.reasons import Reason, Refusal
@@ -23,7 +23,7 @@ DevicesIn = Callable[[str], Sequence[str]]  # those of an area, with the vehicle
 
 class StopInputDriver:
     def __init__(
-        self, contact: StopInput, link: Link, gate: SafetyGate, alarms: Alarms, devices_in: DevicesIn
+        self, contact: StopInput, link: Link, gate: SafetyGate, alarms: AlarmBell, devices_in: DevicesIn
     ) -> None:
         self._contact, self._link, self._gate, self._alarms = contact, link, gate, alarms
         self._devices_in = devices_in

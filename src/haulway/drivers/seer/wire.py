@@ -14,7 +14,7 @@ from typing import TypeVar
 
 import msgspec
 
-from haulway.drivers.plc.scan import abandon
+from haulway.drivers.sockets import abandon
 from haulway.drivers.vendor.line import (
     MAX_MESSAGE_BYTES,
     Allowed,

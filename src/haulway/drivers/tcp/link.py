@@ -10,6 +10,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
+from haulway.drivers.sockets import abandon
 from haulway.errors import RefusedError
 from haulway.safety import Permit, Reason
 from haulway.sim.clock import loop_speed
@@ -69,5 +70,5 @@ class TcpLink(Generic[Answer]):
 
     def close(self) -> None:
         if self._streams:
-            self._streams[1].transport.abort()  # what has not left must not arrive after a stop
+            abandon(self._streams[1].transport)
             self._streams = None

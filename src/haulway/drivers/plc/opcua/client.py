@@ -20,7 +20,8 @@ from asyncua.ua.uaerrors import UaError, UaStatusCodeError
 from cryptography import x509
 
 from haulway.drivers.plc.link import Value
-from haulway.drivers.plc.scan import Readings, WireError, abandon, polled
+from haulway.drivers.plc.scan import Readings, WireError, polled
+from haulway.drivers.sockets import abandon
 from haulway.sim.clock import loop_speed
 from haulway.site.plc import Plc
 from haulway.site.plc_addresses import Endpoint, Signal

@@ -9,7 +9,8 @@ from snap7.error import S7ConnectionError, S7Error, S7TimeoutError
 from snap7.type import Area
 
 from haulway.drivers.plc.blocks import BlockWire
-from haulway.drivers.plc.scan import WireError, abandon
+from haulway.drivers.plc.scan import WireError
+from haulway.drivers.sockets import abandon
 from haulway.site.plc import Plc
 from haulway.site.plc_addresses import Endpoint, Signal
 

@@ -1,0 +1,14 @@
+"""Ending a connection to a device, so that no old command can arrive after a stop."""
+
+import asyncio
+import socket
+import struct
+
+
+def abandon(transport: object) -> None:
+    """Resets a TCP connection. After a plain close the kernel would still deliver what was not sent."""
+    if isinstance(transport, asyncio.Transport) and not transport.is_closing():
+        transport.get_extra_info("socket").setsockopt(
+            socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
+        )
+        transport.abort()
