@@ -7,6 +7,7 @@ stored data may be built on the same loop.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 import structlog
 
@@ -54,6 +55,10 @@ class Links:
     wirings: Sequence[Wiring] = ()
     simulated_plc: PlcMemory | None = None
     builder_for: Callable[[Site, Section], Builder] = find_builder
+
+
+class _Closable(Protocol):
+    def close(self) -> None: ...
 
 
 class Control:
@@ -173,7 +178,7 @@ class Control:
 
     def close(self) -> None:
         """Sends nothing. Links go first, so that nothing can leave while the rest comes down."""
-        for part in (
+        parts: tuple[_Closable, ...] = (
             self.links.mqtt,
             self.plc,
             *self.plugins,
@@ -181,7 +186,8 @@ class Control:
             self.traffic,
             self.dispatcher,
             self.gate,
-        ):
+        )
+        for part in parts:
             part.close()
 
     def devices_in(self, area: str) -> tuple[str, ...]:
