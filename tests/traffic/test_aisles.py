@@ -46,6 +46,5 @@ def test_twice_the_vehicles_in_dead_end_aisles(tmp_path, outside_data):
 @pytest.mark.parametrize(
     ("variant", "least_per_h"), [({}, 400), ({"dead_ends": True}, 0), ({"vehicles": 24}, 0)], ids=str
 )
-def test_all_are_delivered(tmp_path, outside_data, record_property, variant, least_per_h):
-    record_property("pallets_per_hour", rate := deliver(tmp_path, outside_data, 300, **variant))
-    assert rate >= least_per_h
+def test_all_are_delivered(tmp_path, outside_data, variant, least_per_h):
+    assert deliver(tmp_path, outside_data, 300, **variant) >= least_per_h

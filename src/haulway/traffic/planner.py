@@ -33,8 +33,8 @@ RETIME_S = 0.5
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 1.0, 32.0
 CLEARING_S = (4.0, 15.0)
 TANGLE_BUDGET, LARGEST_TANGLE_BUDGET = 10_000, 640_000
-# Labels that improvement may expand, for each second that passes.
-EFFORT_PER_VEHICLE, LEAST_EFFORT, MOST_EFFORT = 60, 2000, 30_000
+# Labels that improvement may expand, for each second that passes. Any two vehicles may meet.
+EFFORT_PER_PAIR, LEAST_EFFORT, MOST_EFFORT = 1.4, 2000, 20_000
 RIVALS = (0, 1, 3, 4, 5, 6, 6, 6)  # how many are planned anew behind a vehicle, drawn at random
 
 
@@ -83,7 +83,7 @@ class Planner:
         """The caller keeps `now_s` up to date."""
         yield from self._serve_fresh()
         waited_s, self._funded_s = min(self.now_s - self._funded_s, 2.0), self.now_s
-        rate = min(max(EFFORT_PER_VEHICLE * len(self.wishes), LEAST_EFFORT), MOST_EFFORT)
+        rate = min(max(EFFORT_PER_PAIR * math.comb(len(self.wishes), 2), LEAST_EFFORT), MOST_EFFORT)
         self._effort = min(self._effort + waited_s * rate, 2 * rate)
         due = np.flatnonzero(self._due_s <= self.now_s)
         if len(due) and self._retime():
