@@ -132,6 +132,24 @@ def test_the_embedded_broker_drops_a_frozen_client_and_forgets_those_that_have_l
     asyncio.run(main())
 
 
+def test_the_embedded_broker_sends_a_new_client_nothing_that_others_asked_for():
+    async def main():
+        embedded = EmbeddedBroker()
+        await embedded.start()
+        await embedded._broker.retain_message(None, "theirs", b"old", 1)
+        listener = NetworkLink(embedded.url, "a")
+        assert await listening(listener, "theirs", retained=True) == [("theirs", b"old")]
+        reader, writer = await silent_client(listener, b"b", 600)
+        writer.write(b"\xc0\x00")  # a ping, which is answered after whatever a new client is sent
+        sent = await reader.readuntil(b"\xd0\x00")
+        writer.close()
+        await listener.stop()
+        await embedded.stop()
+        return sent
+
+    assert b"theirs" not in asyncio.run(main())
+
+
 def test_a_slow_acknowledgement_is_no_fault_of_the_embedded_broker():
     async def main():
         faults, embedded = [], EmbeddedBroker()

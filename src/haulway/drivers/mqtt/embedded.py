@@ -36,6 +36,13 @@ class _Broker(Broker):  # type: ignore[misc]
         handler.mqtt_publish = partial(_publish, handler.mqtt_publish)
         return handler, session
 
+    async def _publish_retained_messages_for_subscription(
+        self, wanted: tuple[str, int], session: Any
+    ) -> None:
+        # It offers a new client what is retained for everybody's filters, and fails if one is added meanwhile.
+        if any(subscriber is session for subscriber, _ in self.subscriptions.get(wanted[0], ())):
+            await super()._publish_retained_messages_for_subscription(wanted, session)
+
     async def _delete_session(self, client_id: str) -> None:
         session, handler = self.sessions.get(client_id, (None, None))
         if session and session.transitions.is_connected():
