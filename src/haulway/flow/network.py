@@ -10,7 +10,7 @@ import heapq
 import itertools
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import inf
 from typing import Literal, NamedTuple
 
@@ -37,6 +37,28 @@ Route = tuple[Hop, ...]
 
 def _always(carrier: str, station: str) -> bool:
     return True
+
+
+class _TimesTo(dict[str, float]):
+    """Least seconds from each transit station to one destination, whatever the rules on changing carriers.
+
+    It searches only as far as it is asked, so a trip within one building does not cost more in a larger plant.
+    """
+
+    def __init__(self, inward: Callable[[str], list[tuple[str, float]]], destination: str) -> None:
+        self._inward, self._frontier = inward, [(0.0, destination)]
+
+    def __missing__(self, station: str) -> float:
+        while self._frontier:
+            rest_s, there = heapq.heappop(self._frontier)
+            if there not in self:
+                self[there] = rest_s
+                for here, hop_s in self._inward(there):
+                    if here not in self:
+                        heapq.heappush(self._frontier, (rest_s + hop_s, here))
+                if there == station:
+                    return rest_s
+        return inf
 
 
 class Network:
@@ -66,11 +88,13 @@ class Network:
         self.hop_s = lru_cache(10 * REMEMBERED_TRIPS)(self._hop_s)
         self._between = lru_cache(REMEMBERED_TRIPS)(self._choose)
         self._onward = lru_cache(REMEMBERED_TRIPS)(self._hops_on)
-        self._remaining_s = lru_cache(REMEMBERED_TRIPS // 10)(self._times_to)
+        self._inward = lru_cache(REMEMBERED_TRIPS)(self._hops_into)
+        self._remaining_s = lru_cache(REMEMBERED_TRIPS // 10)(partial(_TimesTo, self._inward))
 
     def forget(self) -> None:
         self._between.cache_clear()
         self._onward.cache_clear()
+        self._inward.cache_clear()
         self._remaining_s.cache_clear()
 
     def kind(self, carrier: str) -> Literal["agv", "lift", "conveyor"]:
@@ -130,22 +154,16 @@ class Network:
         fleet = site.fleets.get(carrier) or site.vendor_fleets[carrier]
         return fleet.pick_s + site.times.between_s(carrier, source, destination, True) + fleet.drop_s
 
-    def _times_to(self, destination: str) -> dict[str, float]:
-        """Least seconds from each transit station, whatever the rules on changing carriers."""
-        remaining_s: dict[str, float] = {}
-        frontier = [(0.0, destination)]
-        while frontier:
-            rest_s, there = heapq.heappop(frontier)
-            if there in remaining_s:
-                continue
-            remaining_s[there] = rest_s
-            for carrier in self._site.stations[there].carriers:
-                for here in self._transit.get(carrier, ()) if self._serves(carrier, there) else ():
-                    if here not in remaining_s and here not in self._closed and self._serves(carrier, here):
-                        hop_s = self.hop_s(carrier, here, there)
-                        if hop_s < inf:
-                            heapq.heappush(frontier, (rest_s + hop_s, here))
-        return remaining_s
+    def _hops_into(self, there: str) -> list[tuple[str, float]]:
+        """The transit stations from which one hop leads there, each with its seconds."""
+        timed = (
+            (here, self.hop_s(carrier, here, there))
+            for carrier in self._site.stations[there].carriers
+            if self._serves(carrier, there)
+            for here in self._transit.get(carrier, ())
+            if here not in self._closed and self._serves(carrier, here)
+        )
+        return [(here, hop_s) for here, hop_s in timed if hop_s < inf]
 
     def _hops_on(self, last: str | None, here: str) -> list[tuple[str, list[tuple[Hop, float]]]]:
         """The carriers that may take a pallet on from where `last` has put it, each with its hops to transit."""
@@ -204,7 +222,7 @@ class Network:
                 onward = self._onward(route[-1].carrier if route else None, here)
             for carrier, hops in onward:
                 for hop, hop_s in hops:
-                    if hop.destination in remaining_s and hop.destination not in visited:
+                    if hop.destination not in visited and remaining_s[hop.destination] < inf:
                         reached_s = spent_s + hop_s
                         if (at_least_s := reached_s + remaining_s[hop.destination]) <= limit_s:
                             heapq.heappush(frontier, (at_least_s, reached_s, (*route, hop)))
