@@ -14,6 +14,7 @@ door is marked if its time and its CPU both grow by half as much again.
 import argparse
 import itertools
 import random
+import re
 import statistics
 import time
 
@@ -107,12 +108,12 @@ def server(trial):
         {"task": f"{b}-{f}", "pallet": f"F{b}{f}", "from": f"B{b}_L{f}_02", "to": f"B{b}_L{f}_05"}
         for b, f in floors
     ]
-    work, port = trial.rows(24 * trial.scale, "W"), free_port()
+    work = trial.rows(24 * trial.scale, "W")
     with Installation(trial.folder) as installation:
         installation.site = trial.site
         installation.plant(firsts + work, speed=1)
         began_s = time.perf_counter()
-        served = installation.serve("--grpc", f"127.0.0.1:{port}").ready().with_all_devices()
+        served = installation.serve().ready().with_all_devices()
         pid, calls = served.child.pid, trial.timer(served)
         start = harness.Cost(time.perf_counter() - began_s, harness.cpu_s(pid), harness.peak_mib(pid))
         trial.note("CLI serve, until all have reported", GROWS, start)
@@ -127,7 +128,7 @@ def server(trial):
         trial.command("task import", "task", "import", trial.task_list(200 * trial.scale, "I"), *remote)
         trial.command("task list", "task", "list", *remote, job=SAME)
         trial.command("fleet list", "fleet", "list", *remote)
-        _over_grpc(port, calls)
+        _over_grpc(re.search(r"gRPC +(\S+)", served.said())[1], calls)
         calls("HTTP resume", GROWS, lambda: _post(served, "dispatch/resume", {}), 1)
         calls("HTTP stop-all, braking included", GROWS, lambda: _post(served, "safety/stop-all", {}), 1)
     copy = trial.folder / "site.backup"
@@ -167,8 +168,8 @@ def _views_over_http(served, calls):
     calls("console feed, usage", GROWS, read("/api/v1/live", usage="-"), 1)
 
 
-def _over_grpc(port, calls):
-    with grpc.insecure_channel(f"127.0.0.1:{port}", [("grpc.enable_http_proxy", 0)]) as channel:
+def _over_grpc(address, calls):
+    with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
         system = stub(channel, system_service_pb2.DESCRIPTOR.services_by_name["SystemService"])
         for method, module, job, repeats in (
             ("GetSystemInfo", system_command_pb2, SAME, 9),

@@ -221,6 +221,10 @@ async def run_simulator(
 ) -> dict[str, int]:
     """Runs until a signal, or until the plant that it has joined ends. Returns what it has counted."""
     devices = {device.name: device for device in vendor_devices(site)}
+    if not devices:
+        raise InputError(
+            f"{site.path} has no vendor fleet and no HTTP hoist; haulway plant simulates the rest"
+        )
     for name in names:
         if name not in devices:
             raise InputError(f"{site.path}: {unknown('vendor device', name, devices)}")

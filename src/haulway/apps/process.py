@@ -7,20 +7,24 @@ import gc
 import logging
 import signal
 import sys
+import time
 from collections.abc import Coroutine
 from typing import Any
 
 import structlog
+from structlog.typing import EventDict
 
 from haulway.kernels import compile_in_background
 
 EXIT_LIMIT_S = 30
+REPEAT_S = 1.0
 
 
 def log_to_stderr(level: int = logging.INFO) -> None:
     """Standard output is for results."""
     structlog.configure(
         processors=[
+            _WarnOnce(),
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper(fmt="iso"),
             structlog.dev.ConsoleRenderer(
@@ -32,6 +36,20 @@ def log_to_stderr(level: int = logging.INFO) -> None:
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=lambda *_: _Stderr(),
     )
+
+
+class _WarnOnce:
+    """When a broker is away, every link of a simulated plant says so in the same words."""
+
+    def __init__(self) -> None:
+        self._last, self._until_s = "", 0.0
+
+    def __call__(self, _: object, level: str, event: EventDict) -> EventDict:
+        if level == "warning":
+            if repr(event) == self._last and time.monotonic() < self._until_s:
+                raise structlog.DropEvent
+            self._last, self._until_s = repr(event), time.monotonic() + REPEAT_S
+        return event
 
 
 class _Stderr:

@@ -1,5 +1,6 @@
 """Serves a simulated PLC's memory over Modbus TCP."""
 
+import logging
 import struct
 from collections.abc import Sequence
 from functools import partial
@@ -15,6 +16,8 @@ from haulway.site.plc import Plc
 from haulway.site.plc_addresses import BIT_TABLES, Endpoint, Signal
 
 TABLES = {1: "coil", 5: "coil", 15: "coil", 2: "di", 4: "ir"}  # by function code; the rest use "hr"
+
+logging.getLogger("pymodbus").setLevel(logging.CRITICAL)  # what matters is raised, in our own words
 
 
 class _Tables(SimCore):
