@@ -7,6 +7,8 @@ from functools import cached_property
 from haulway.safety.driver import Intent
 from haulway.site.access import RoleName
 
+MAX_STOP_TEXT = 200  # more is cut off, since nothing may make a stop fail
+
 
 class Role(IntEnum):
     """Each role may do all that the ones before it may."""

@@ -5,7 +5,6 @@ fleets share several stations on a map, they hand over at the buffers among them
 takes two legs in a row only to park the pallet on a buffer, and a route does that at most once.
 """
 
-import difflib
 import heapq
 import itertools
 from collections import Counter
@@ -16,6 +15,7 @@ from typing import Literal, NamedTuple
 
 from haulway.errors import RefusedError
 from haulway.site.model import Site, Station
+from haulway.site.problems import suggestion
 
 DIRECT_ROUTES = 4
 PARKING_ROUTES = 2
@@ -249,7 +249,4 @@ def station_named(site: Site, name: str) -> Station:
     """Refuses an unknown name, and suggests the nearest known one."""
     if station := site.stations.get(name):
         return station
-    near = difflib.get_close_matches(name, site.stations, n=1)
-    raise RefusedError(
-        "UNKNOWN_STATION", f"there is no station {name!r}" + (f"; did you mean {near[0]!r}?" if near else "")
-    )
+    raise RefusedError("UNKNOWN_STATION", f"there is no station {name!r}{suggestion(name, site.stations)}")

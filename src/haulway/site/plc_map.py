@@ -10,7 +10,6 @@ Rules:
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from itertools import count
 
 from msgspec.structs import replace
@@ -28,6 +27,7 @@ from haulway.site.plc_addresses import (
     parse_endpoint,
 )
 from haulway.site.plc_signals import CONVEYOR, LIFT, PLC, Device, Role, plc_devices
+from haulway.site.problems import suggestion
 from haulway.site.table import folded
 
 DEFAULT_PLC = "plc"
@@ -196,7 +196,7 @@ class _Planner:
             if row.device not in roles and len(meant := alike.get(folded(row.device), [])) == 1:
                 row = replace(row, device=meant[0])
             if row.device not in roles:
-                near = "".join(f"; did you mean {near}?" for near in get_close_matches(row.device, roles, 1))
+                near = suggestion(row.device, roles)
                 self.problems.append((index, f"{row.device} is no device with signals{near}"))
                 self.columns[index] = "device"
             elif name not in roles[row.device]:

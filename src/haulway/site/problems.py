@@ -65,9 +65,14 @@ def nearest(name: str, known: Collection[str], cutoff: float = 0.6) -> str | Non
     return folded[close[0]] if close else None
 
 
-def unknown(kind: str, name: str, known: Collection[str]) -> str:
+def suggestion(name: str, known: Collection[str]) -> str:
+    """The end of a message about an unknown name; empty if no known one is near."""
     close = nearest(name, known)
-    return f"unknown {kind} {quoted(name)}" + (f"; did you mean {close!r}?" if close else "")
+    return f"; did you mean {close!r}?" if close else ""
+
+
+def unknown(kind: str, name: str, known: Collection[str]) -> str:
+    return f"unknown {kind} {quoted(name)}{suggestion(name, known)}"
 
 
 def quoted(text: str) -> str:

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from haulway.api.gateway import AccessInfo
 from haulway.api.operation import Body, Call, Items, Limit, Page, Why, operation
-from haulway.api.policy import ACTUATE, CONFIGURE, INSPECT, OBSERVE, RECOVER, STOP, Role
+from haulway.api.policy import ACTUATE, CONFIGURE, INSPECT, MAX_STOP_TEXT, OBSERVE, RECOVER, STOP, Role
 from haulway.errors import RefusedError
 from haulway.flow.tasks import Code
 from haulway.safety.reasons import Reason
@@ -21,7 +21,6 @@ from haulway.safety.reports import (
     StopReport,
 )
 
-MAX_STOP_TEXT = 200  # more is cut off, not refused
 Devices = Annotated[tuple[str, ...], Meta(min_length=1, max_length=10_000)]
 
 

@@ -7,7 +7,7 @@ import msgspec
 
 from haulway.api.gateway import Gateway, RequestContext
 from haulway.api.manifest import manifest
-from haulway.api.policy import OBSERVE, RECOVER, STOP
+from haulway.api.policy import MAX_STOP_TEXT, OBSERVE, RECOVER, STOP
 from haulway.api.rpc.messages import REASON_CODES, plain_feedback
 from haulway.api.rpc.service import Service
 from haulway.api.v1 import safety_command_pb2 as wire
@@ -22,7 +22,6 @@ from haulway.safety.reports import DeviceStatus, Recovery, RecoveryReport, Recov
 Fields = dict[str, Any]
 
 SYSTEM_SERVICE = system_service_pb2.DESCRIPTOR.services_by_name["SystemService"]
-MAX_STOP_TEXT = 200  # more is cut off, since nothing may make a stop fail
 _TRI_STATE = {None: wire.TRI_STATE_UNKNOWN, False: wire.TRI_STATE_FALSE, True: wire.TRI_STATE_TRUE}
 _Recover = wire.RecoverSafetyStateCommand
 

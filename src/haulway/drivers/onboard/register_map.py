@@ -4,7 +4,6 @@ The default inputs lie in one run of registers, so a scan is one request. Stop i
 is all clear), so that a PLC whose memory is blank stops the vehicle.
 """
 
-import difflib
 from typing import Annotated
 
 from msgspec import Meta, field
@@ -13,6 +12,7 @@ from haulway.errors import InputError
 from haulway.site.plc import Plc as LinkSettings
 from haulway.site.plc import WireType
 from haulway.site.plc_addresses import READ_ONLY_AREAS, Endpoint, Kind, Signal, locate, parse_endpoint
+from haulway.site.problems import suggestion
 from haulway.site.sections import Name, Section
 from haulway.vehicle.plc import Output
 
@@ -101,8 +101,7 @@ def read_map(config: PlcConfig) -> tuple[list[Signal], dict[str, int]]:
         for name, address in {**defaults, **given}.items():
             try:
                 if name not in defaults:
-                    near = difflib.get_close_matches(name, defaults, 1)
-                    raise ValueError("unknown signal" + (f"; did you mean {near[0]!r}?" if near else ""))
+                    raise ValueError(f"unknown signal{suggestion(name, defaults)}")
                 if isinstance(address, str):
                     signals.append(_signal(name, address, table == "outputs"))
                     _check_overlap(signals)
