@@ -1,7 +1,9 @@
 """Real parts for the tests. One that is missing skips its tests, and in CI a skip is a failure."""
 
 import asyncio
+import contextlib
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -33,9 +35,11 @@ def program(name):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Below the range of clients' ports: there, one that polls for a listener can connect to itself."""
+    while True:
+        with contextlib.suppress(OSError), socket.socket() as probe:
+            probe.bind(("127.0.0.1", 20_000 + secrets.randbelow(12_000)))
+            return probe.getsockname()[1]
 
 
 def wait_until(condition, what, limit_s=START_LIMIT_S, pause_s=0.02):

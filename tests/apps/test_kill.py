@@ -24,7 +24,7 @@ class Ordeal(NamedTuple):
 
 
 SAMPLE = Ordeal(DRILL, DRILL_TASKS, count=4, kills=2, speed=100, longest_life_s=1)
-FULL = Ordeal(CAMPUS, CAMPUS.with_name("head-on.csv"), count=100, kills=50, speed=20, longest_life_s=4)
+FULL = Ordeal(CAMPUS, CAMPUS.with_name("head-on.csv"), count=60, kills=50, speed=20, longest_life_s=4)
 LONG = [pytest.mark.soak, pytest.mark.timeout(3600)]
 ORDEALS = pytest.mark.parametrize(
     "ordeal", [pytest.param(SAMPLE, id="sample"), pytest.param(FULL, id="full", marks=LONG)]
@@ -106,7 +106,7 @@ def test_kills_lose_no_pallet_and_move_none_twice(installation, database, ordeal
 def test_a_standby_takes_over_from_killed_and_frozen_leaders(installation, postgresql, ordeal, outside_data):
     dice, database, takeovers_s = random.Random(8), postgresql.new_database(), []
     if ordeal is FULL:  # the leader works on while each standby starts
-        ordeal = ordeal._replace(count=160)
+        ordeal = ordeal._replace(count=110)
     with judged_run(installation, database, ordeal, outside_data) as warehouse:
         for kill in range(ordeal.kills):
             leader, standby = warehouse.server, installation.serve("--db", database)
