@@ -24,6 +24,7 @@ from haulway.traffic.arrays import (
 from haulway.traffic.graph import Graph
 
 MAX_STEPS = 8192  # in one plan
+FIRST_VISITS = 2_000_000  # room that is set aside at the start, since making more holds the loop
 REACTION_S = 1.0  # from a vehicle passing a node until it has the order that this brings about
 STRIDE_S = 1.0  # a base grows by at least this much, which saves orders
 NO_ROWS = np.zeros((0, PLAN_COLUMNS))
@@ -41,7 +42,7 @@ class Plans:
         # Braking takes twice as long as driving its distance at full speed.
         low_s = np.array([fleet.speed_m_s / fleet.acceleration_m_s2 / 2 + REACTION_S for fleet in fleets])
         self.queues = Queues(
-            visits=np.zeros((spots, 8, 4)),
+            visits=np.full((spots, max(8, min(count // 3 | 1, FIRST_VISITS // max(spots, 1))), 4), 0.0),
             length=np.zeros(spots, dtype=np.int32),
             plans=np.zeros((count, min(MAX_STEPS, 256 + 8 * len(graph.nodes)), PLAN_COLUMNS)),
             marks=np.zeros((count, 4), dtype=np.int64),
