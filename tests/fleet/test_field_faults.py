@@ -206,6 +206,19 @@ async def test_a_stop_of_an_area_leaves_the_others_working_and_keeps_them_out(ya
     await yard.finish()
 
 
+@on_yard("q", area=[{"name": "south", "nodes": list("sabcdtp")}])
+async def test_the_stop_of_an_empty_area_keeps_vehicles_out_too(yard):
+    await yard.ready()
+    assert yard.control.devices_in("south") == ()
+    assert (await yard.gate.stop_all("operator", "fire", Scope("south", ()))).proved
+    yard.order("ST")
+    for _ in range(200):
+        assert yard.at()[1] > 5.9
+        await asyncio.sleep(1)
+    await yard.gate.resume("operator", "south")
+    await yard.finish()
+
+
 @on_yard("sq")
 async def test_work_that_a_broken_vehicle_has_not_picked_up_goes_to_another(yard):
     await yard.ready()

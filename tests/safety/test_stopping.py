@@ -368,7 +368,6 @@ async def test_one_device_that_cannot_prove_its_own_stop_goes_into_quarantine_wi
     ("scope", "reason"),
     [
         (Scope("", ("a",)), Reason.INVALID_ARGUMENT),
-        (Scope("hall", ()), Reason.INVALID_ARGUMENT),
         (Scope("hall", ("a", "z")), Reason.DEVICE_NOT_FOUND),
     ],
 )

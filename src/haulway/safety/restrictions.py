@@ -50,7 +50,7 @@ class Restrictions:
 
     def hold(self, name: str, devices: Devices, principal: str, reason: str) -> None:
         earlier = self.holds.get(name)
-        if earlier and earlier.devices and devices:
+        if earlier and earlier.devices and devices is not None:
             devices = tuple(dict.fromkeys(earlier.devices + devices))
         self._impose(HOLDS, Restriction(name, devices, principal, reason[:TEXT_LIMIT], self._gate.wall_s()))
 

@@ -58,8 +58,8 @@ class Stops:
         gate = self._gate
         if gate.closed:
             raise RefusedError(Reason.SHUTTING_DOWN, "the safety gate has shut down")
-        if scope and not (scope.name and scope.devices):
-            raise RefusedError(Reason.INVALID_ARGUMENT, "a scope needs a name and at least one device")
+        if scope and not scope.name:  # an area may be empty just now, and its hold keeps it so
+            raise RefusedError(Reason.INVALID_ARGUMENT, "a scope needs a name")
         if joined := self.rounds.get(scope):
             gate.events.record(
                 "stop.joined", joined.name, "REQUESTED", reason, joined.operation_id, principal

@@ -66,5 +66,5 @@ class StopInputDriver:
     def _stop(self) -> None:
         name, area, gate = self._contact.name, self._contact.area, self._gate
         devices = tuple(device for device in self._devices_in(area) if device in gate.devices) if area else ()
-        if (devices or not area) and not gate.closed:
+        if not gate.closed:
             gate.stop_all(name, f"the stop input {name} is open", Scope(area, devices) if area else None)

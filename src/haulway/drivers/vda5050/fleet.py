@@ -67,18 +67,11 @@ class FleetControl:
         """Closes the lanes of a stopped area, and stops whoever was let into it since its vehicles were listed."""
         gate = self._gate
         self.operating.follow_gate()
-        for hold in list(gate.restrictions.holds.values()):
-            if (
-                devices
-                and hold.devices
-                and hold.name in self.site.areas
-                and set(devices) <= set(hold.devices)
-            ):
-                late = tuple(serial for serial in self.vehicles_in(hold.name) if serial not in hold.devices)
-                if (
-                    late
-                    and not (await gate.stop_all(hold.principal, hold.reason, Scope(hold.name, late))).proved
-                ):
+        for round_ in list(gate.stops.rounds.values()):
+            if round_.scope and round_.scope.devices == devices and round_.name in self.site.areas:
+                hold = gate.restrictions.holds[round_.name]
+                late = tuple(each for each in self.vehicles_in(hold.name) if each not in (hold.devices or ()))
+                if late and not (await gate.stop_all(hold.principal, hold.reason, Scope(hold.name, late))).proved:
                     raise RefusedError(Reason.STOP_UNCONFIRMED, f"has not stopped {some(late)}")
 
     def _add(self, fleet: Fleet, records: dict[str, Record], around: Surroundings) -> None:
