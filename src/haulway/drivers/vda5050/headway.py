@@ -10,6 +10,7 @@ from haulway.site.model import Fleet
 from haulway.vda5050.model import State
 
 STALLED_S = 30.0
+LEAST_WALL_S = 10.0  # under a fast clock, several states must still have time to come
 LEAST_ACTION_S = 120.0
 HANDLING_SLACK = 4  # times the fleet's usual pick or drop
 CREEP = 0.1  # metres or radians
@@ -19,7 +20,7 @@ class Headway:
     def __init__(self, fleet: Fleet, speed: float) -> None:
         self.lacking = ""  # a clause for people
         self._action_s = max(LEAST_ACTION_S, HANDLING_SLACK * max(fleet.pick_s, fleet.drop_s)) * speed
-        self._stalled_s = STALLED_S * speed
+        self._stalled_s = max(STALLED_S, LEAST_WALL_S * speed)
         self._mark: State | None = None  # when it last got on
         self._mark_s = 0.0
 
