@@ -11,6 +11,7 @@ from haulway.api import live
 from haulway.api.http import console
 from haulway.api.tokens import create_token, revoke_token
 from haulway.api.usage import UsageMeter
+from haulway.flow.stations import REMEDIES
 
 NOBODY = {"authorization": ""}
 
@@ -119,3 +120,14 @@ def test_every_text_has_its_chinese_with_the_same_blanks():
         blanks = re.findall(r"{~?(\d)}", english)
         assert blanks == [str(at) for at in range(len(blanks))]
         assert set(re.findall(r"{~?\d}", chinese)) <= set(re.findall(r"{~?\d}", english))
+
+
+def test_every_kind_of_alarm_has_a_title():
+    source = "".join(file.read_text("utf-8") for file in console.FOLDER.parent.rglob("*.py"))
+    kinds = set(re.findall(r'(?:\.sound|Trouble|_set_alarm)\(\s*(?:alarms, )?"(\w+)"', source)) | set(
+        REMEDIES
+    )
+    titled = re.findall(
+        r"^  (\w+): \[", (console.FOLDER / "actions/remedies.js").read_text("utf-8"), re.MULTILINE
+    )
+    assert len(kinds) > 20 and kinds <= set(titled)

@@ -70,6 +70,7 @@ const REMEDIES = {
     text("No place to set down"),
     (alarm) => [[t("Empty a station nearby.")], [t("Or move the pallet by hand, then:"), tasks.locate(alarm.task)]],
   ],
+  no_room: [text("No room to exchange pallets")],
   machine_fault: [
     text("Machine fault"),
     (alarm) => [

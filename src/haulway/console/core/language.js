@@ -35,6 +35,17 @@ const PATTERNS = Object.entries(SENTENCES).map(([english, chinese]) => {
 /** What the server says is English. A sentence that fits no pattern is shown as it came. */
 export function said(sentence) {
   if (!inChinese() || !sentence || sentence.length > 1000) return sentence;
+  return translated(sentence) ?? named(sentence) ?? sentence;
+}
+
+/** Many refusals are a device's name and a clause. */
+function named(sentence) {
+  const [, name, clause] = /^(\S+) (.+)$/.exec(sentence) ?? [];
+  const chinese = clause && translated(clause);
+  return chinese ? `${name} ${chinese}` : null;
+}
+
+function translated(sentence) {
   for (const [pattern, chinese] of PATTERNS) {
     const found = pattern.exec(sentence)?.slice(1);
     if (found)
@@ -42,5 +53,5 @@ export function said(sentence) {
         .replace(/\{(~?)(\d)\}/g, (_, clause, at) => (clause ? said(found[at]) : found[at]))
         .replace(/它(?=\w)/g, "它 ");
   }
-  return sentence;
+  return null;
 }

@@ -64,6 +64,7 @@ export const WORDS = {
   "Then:": "然后：",
   "Carrier refuses": "设备拒绝搬运",
   "If the task cannot go on as it is:": "如果任务无法照常继续：",
+  "No room to exchange pallets": "没有空位交换托盘",
   "No place to set down": "没有可放置的站点",
   "Empty a station nearby.": "清空附近的一个站点。",
   "Or move the pallet by hand, then:": "或人工移走托盘，然后：",
