@@ -48,7 +48,10 @@ async def simulate(site, tasks, trace=None):
     shipments = []
     with Simulation(site, tasks, trace=trace) as simulation:
         simulation.plant.people.on_delivered.append(shipments.append)
-        return await simulation.run(), shipments
+        outcome = await simulation.run()
+        if trace:
+            await simulation.plant.come_to_rest()
+        return outcome, shipments
 
 
 def referee(*paths):

@@ -33,7 +33,9 @@ class Rig:
         self.carriers |= {name: Shuttle(self, name) for name in site.lifts}
         self.carriers |= {name: Belt(self, name) for name in site.conveyors}
         self.carriers |= {name: Vendor(self, name) for name in site.vendor_fleets}
-        self.gate = SimpleNamespace(dispatching=True, watch=lambda wake: setattr(self, "wake", wake))
+        self.gate = SimpleNamespace(
+            dispatching=True, watch=lambda wake: setattr(self, "wake", wake), enlist=lambda *_: None
+        )
         self.disk = {}
         self.start()
 

@@ -95,3 +95,15 @@ async def test_a_task_that_is_made_urgent_overtakes_and_arrives_when_expected(sh
     await shift.end_of(last.id)
     assert len(shift.ended) <= 2
     assert shift.simulation.loop.time() == pytest.approx(eta_unix_s, abs=30)
+
+
+@on_shift
+async def test_an_idle_vehicle_waits_near_a_busy_source_for_its_next_pallet(shift):
+    for name in "AB":
+        shift.order(name, SOURCE, "B1_L1_05")
+    await shift.until(lambda: shift.on_vehicle("A"))
+    first_s = shift.simulation.loop.time()
+    await shift.until(lambda: shift.on_vehicle("B"))
+    assert (
+        shift.simulation.loop.time() - first_s < first_s - 10
+    )  # the first came all the way from its parking place

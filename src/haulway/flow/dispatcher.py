@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from haulway.errors import RefusedError
+from haulway.flow.ahead import errands_ahead
 from haulway.flow.board import Board
 from haulway.flow.booking import Booking
 from haulway.flow.errands import Errands
@@ -170,6 +171,7 @@ class Dispatcher:
             yield from self._book_if_due()
         else:
             self._booking.watch_rings(set())
+            self._errands.ahead = {}
         for trip in list(board.trips.values()):
             if not trip.flight:
                 self._move_on(trip)
@@ -182,6 +184,7 @@ class Dispatcher:
         if now_s >= self._booked_s + self._pause_s():
             self._booked_s = now_s
             yield from self._booking.book()
+            self._errands.ahead = errands_ahead(board, self._errands.ahead)
             self._errands.dispatching = self._gate.dispatching
         board.wake(self._booked_s + self._pause_s())
 

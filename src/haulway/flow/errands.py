@@ -42,6 +42,7 @@ class Errands:
     def __init__(self, board: Board) -> None:
         self._board = board
         self.dispatching = False
+        self.ahead: dict[CarrierState, Errand] = {}
         self._told: dict[CarrierState, list[_Move]] = {}
         self.flights: dict[str, Trip] = {}  # by command id
         for trip in board.trips.values():
@@ -163,6 +164,9 @@ class Errands:
         """False if nothing has changed."""
         moves = self._in_turn(carrier) if carrier.place else self._under_way(carrier)
         old = carrier.errands
+        if not moves and (errand := self.ahead.get(carrier)) and self._able(carrier, Act.PICK):
+            self._told.pop(carrier, None)
+            return self._tell(carrier, (errand,))
         if (
             old is not None
             and moves == self._told.get(carrier)
@@ -170,11 +174,16 @@ class Errands:
         ):
             return False
         self._told[carrier] = moves
-        errands = tuple(self._errand(stay, handling, stage) for stay, handling, stage, _ in moves)
-        if old is None or len(old) != len(errands) or not all(map(_alike, old, errands)):
-            carrier.errands = errands
-            if carrier.port:
-                carrier.port.direct(errands)
+        self._tell(carrier, tuple(self._errand(stay, handling, stage) for stay, handling, stage, _ in moves))
+        return True
+
+    def _tell(self, carrier: CarrierState, errands: tuple[Errand, ...]) -> bool:
+        old = carrier.errands
+        if old is not None and len(old) == len(errands) and all(map(_alike, old, errands)):
+            return False
+        carrier.errands = errands
+        if carrier.port:
+            carrier.port.direct(errands)
         return True
 
     def _flights_of(self, carrier: CarrierState) -> list[Trip]:
@@ -253,7 +262,7 @@ class Errands:
 def _alike(old: Errand, new: Errand) -> bool:
     if (old.command_id, old.station, old.stage) != (new.command_id, new.station, new.stage):
         return False
-    return _timely(old, new.due_s)
+    return old is new or _timely(old, new.due_s)
 
 
 def _timely(errand: Errand, due_s: float) -> bool:

@@ -16,7 +16,7 @@ BOTTLENECK_POWER = 4
 PASSAGE_WEIGHT_PER_S = 0.1
 QUEUE_POWER = 1
 DOUBLING_AGE_S = 1800
-OVERDUE_AGE_S = 3000  # from here on, age soon outweighs what a batch would gain
+OVERDUE_AGE_S = 2700  # from here on, age soon outweighs what a batch would gain
 PRIORITY_FACTOR = 200
 MAX_PRIORITY_RANKS = 2
 LIFT_RUN_PRICE = 5
@@ -61,7 +61,7 @@ class Urgency:
             (1 + len(board.register.awaited.get(task.source, ()))) / (1 + self._usual_queue)
         ) ** QUEUE_POWER
         age_s = max(board.wall_s() - (task.placed_unix_s or 0), 0)
-        weight *= 1 + min(age_s / DOUBLING_AGE_S, 4) ** 2 + min(age_s / OVERDUE_AGE_S, 1.3) ** 12
+        weight *= 1 + min(age_s / DOUBLING_AGE_S, 4) ** 2 + min(age_s / OVERDUE_AGE_S, 1.6) ** 10
         return float(weight * PRIORITY_FACTOR ** self._ranks[self._priority(trip)])
 
     def changeover_price(self, station: str) -> float:

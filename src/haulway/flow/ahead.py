@@ -1,0 +1,42 @@
+"""Sends idle vehicles to wait near work that cannot be booked yet: the next pallet at a busy source."""
+
+from math import inf
+
+from haulway.flow import search
+from haulway.flow.board import Board, CarrierState
+from haulway.flow.ports import Errand, Handling, Stage
+
+BUSY_S = 180  # a source whose pallet leaves this soon after it was placed is waiting for vehicles
+
+
+def errands_ahead(board: Board, before: dict[CarrierState, Errand]) -> dict[CarrierState, Errand]:
+    """At most one vehicle for each source. They are forecasts, and never get a GO."""
+    idle = [
+        carrier
+        for carrier in board.carriers.values()
+        if carrier.group in board.site.fleets
+        and carrier.place
+        and not (carrier.place.queue or carrier.down or carrier.outage or carrier.report.wants_rest)
+        and carrier.node is not None
+    ]
+    waiting_at = {before[vehicle].station: vehicle for vehicle in idle if vehicle in before}
+    leaving = [
+        trip.stays[1].step
+        for trip in board.trips.values()
+        if trip.flight
+        and not trip.started
+        and board.register.awaited[trip.place.name]
+        and board.now_s() < trip.since_s + BUSY_S
+    ]
+    errands = {vehicle: before[vehicle] for step in leaving if (vehicle := waiting_at.get(step.source))}
+    for step in leaving:
+        if step.source not in waiting_at and step.dock != search.NONE:
+            run_s = board.steps.run_s[board.steps.ids[step.index, search.RUN_ROW]]
+            free = [vehicle for vehicle in idle if vehicle.group == step.carrier and vehicle not in errands]
+            nearest = min(free, key=lambda vehicle: run_s.item(vehicle.node or 0), default=None)
+            if nearest and run_s.item(nearest.node or 0) < search.NO_WAY_S:
+                pallet = next(iter(board.register.awaited[step.source].values())).pallet
+                errands[nearest] = Errand(
+                    Handling.PICK, step.source, pallet, f"ahead.{step.index}", Stage.NEAR, inf
+                )
+    return errands
