@@ -68,14 +68,11 @@ def revoke(settings: Settings, name: str, /) -> None:
 
 
 def _token_file(settings: Path) -> Path:
-    import tomllib
+    from haulway.site.site_file import read_toml
 
     if settings.suffix.lower() != ".toml":
         return settings
-    try:
-        access = tomllib.loads(settings.read_text("utf-8-sig")).get("access")
-    except (OSError, ValueError) as error:
-        raise InputError(f"{settings}: {error}") from error
+    access = read_toml(settings).get("access")
     if not isinstance(access, dict) or not isinstance(access.get("token_file"), str):
         raise InputError(f"{settings}: [access] names no token_file")
     return settings.parent / str(access["token_file"])

@@ -16,6 +16,7 @@ class MemoryBroker:
         self.links: dict[str, MemoryLink] = {}
         self.retained: dict[str, bytes] = {}
         self._routes: dict[str, list[MemoryLink]] = {}
+        self._index: _Index | None = None
 
     def link(self, client_id: str) -> "MemoryLink":
         """As on a real broker, a second client with the same id throws out the first."""
@@ -39,15 +40,15 @@ class MemoryBroker:
 
     def forget_routes(self) -> None:
         self._routes.clear()
+        self._index = None
 
     def publish(self, topic: str, payload: bytes, *, qos: int = 0, retain: bool = False) -> None:
         if retain:
             self.retained[topic] = payload
         links = self._routes.get(topic)
         if links is None:
-            links = self._routes[topic] = [
-                link for link in self.links.values() if link.subscriptions.of(topic)
-            ]
+            self._index = self._index or _Index(list(self.links.values()))
+            links = self._routes[topic] = self._index.hearing(topic)
         loop = asyncio.get_running_loop()
         for delay_s in self.fault(topic, payload) if self.fault and not qos else (0,):
             for link in links:
@@ -55,6 +56,25 @@ class MemoryBroker:
                     loop.call_later(delay_s, link.receive, link.session, topic, payload)
                 else:
                     loop.call_soon(link.receive, link.session, topic, payload)
+
+
+class _Index:
+    """Who hears a topic, without asking every vehicle about every other's topics."""
+
+    def __init__(self, links: list["MemoryLink"]) -> None:
+        self._links = links
+        self._exact: dict[str, list[int]] = {}
+        self._wild: list[tuple[str, int]] = []
+        for place, link in enumerate(links):
+            for each in link.subscriptions.all:
+                if "+" in each.topic_filter or "#" in each.topic_filter:
+                    self._wild.append((each.topic_filter, place))
+                else:
+                    self._exact.setdefault(each.topic_filter, []).append(place)
+
+    def hearing(self, topic: str) -> list["MemoryLink"]:
+        wild = (place for topic_filter, place in self._wild if matches(topic_filter, topic))
+        return [self._links[place] for place in sorted({*self._exact.get(topic, ()), *wild})]
 
 
 class MemoryLink:
