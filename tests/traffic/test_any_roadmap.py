@@ -72,7 +72,7 @@ def test_random_roadmaps_with_stalls(batch):
     run_batch(batch, upsets=0)
 
 
-@pytest.mark.parametrize("batch", [31, *(pytest.param(batch, marks=SOAK) for batch in range(32, 41))])
+@pytest.mark.parametrize("batch", [32, *(pytest.param(batch, marks=SOAK) for batch in (31, *range(33, 41)))])
 def test_random_roadmaps_with_stops_silence_closures_and_restarts(batch):
     run_batch(batch, upsets=6)
 

@@ -4,15 +4,19 @@ import asyncio
 import functools
 import math
 
+import msgspec
 import pytest
+from msgspec.structs import replace
 
 from haulway.errors import RefusedError
 from haulway.sim.clock import run_virtual
+from haulway.site.assemble import assemble
 from haulway.site.curves import Nurbs
-from haulway.site.roadmap import EdgeUse
+from haulway.site.roadmap import EdgeUse, NodeUse, Roadmap
+from haulway.site.site_file import SiteFile
 from haulway.traffic import passage, search
 from haulway.traffic.ports import Goal, Urge
-from tests.site.sketch import roadmap, row, site_on
+from tests.site.sketch import FLEET, roadmap, row, site_on
 from tests.traffic.rig import Yard, ladder, virtual
 
 
@@ -85,6 +89,28 @@ async def test_a_load_that_overhangs_keeps_vehicles_on_close_lanes_apart():
         return yard.loop.time() - began_s
 
     assert await crossing_s(False) < 6 < 10 < await crossing_s(True)
+
+
+@virtual
+async def test_two_kinds_of_vehicle_share_lanes_each_with_its_own_outline_and_edges():
+    lanes = ladder("").roadmap
+    both = {name: replace(node, uses=node.uses | {"big": NodeUse()}) for name, node in lanes.nodes.items()}
+    edges = {
+        name: edge if name in ("ci", "ic") else replace(edge, uses=edge.uses | {"big": EdgeUse()})
+        for name, edge in lanes.edges.items()
+    }
+    small = FLEET | {"vehicles": [{"serial": "v1", "start": "a"}, {"serial": "v2", "start": "f"}]}
+    big = FLEET | {
+        "name": "big",
+        "length_m": 2.2,
+        "width_m": 1.4,
+        "vehicles": [{"serial": "b1", "start": "i"}],
+    }
+    site = assemble(msgspec.convert({"fleet": [small, big]}, SiteFile), Roadmap(both, edges, lanes.docks))
+    yard = Yard(site, stall_share=0.1)
+    yard.carry(["PQ", "QP"] * 6)
+    await yard.finish()
+    assert all(truck.worked for truck in yard.trucks.values())
 
 
 @virtual
