@@ -1,10 +1,9 @@
 """Sends idle vehicles to wait near work that cannot be booked yet: the next pallet at a busy source."""
 
-from math import inf
-
 from haulway.flow import search
 from haulway.flow.board import Board, CarrierState
 from haulway.flow.ports import Errand, Handling, Stage
+from haulway.flow.timetable import Stay
 
 BUSY_S = 180  # a source whose pallet leaves this soon after it was placed is waiting for vehicles
 
@@ -21,22 +20,31 @@ def errands_ahead(board: Board, before: dict[CarrierState, Errand]) -> dict[Carr
     ]
     waiting_at = {before[vehicle].station: vehicle for vehicle in idle if vehicle in before}
     leaving = [
-        trip.stays[1].step
+        trip.stays[1]
         for trip in board.trips.values()
         if trip.flight
         and not trip.started
+        and trip.stays[1].step.dock != search.NONE
         and board.register.awaited[trip.place.name]
         and board.now_s() < trip.since_s + BUSY_S
     ]
-    errands = {vehicle: before[vehicle] for step in leaving if (vehicle := waiting_at.get(step.source))}
-    for step in leaving:
-        if step.source not in waiting_at and step.dock != search.NONE:
-            run_s = board.steps.run_s[board.steps.ids[step.index, search.RUN_ROW]]
-            free = [vehicle for vehicle in idle if vehicle.group == step.carrier and vehicle not in errands]
+    errands = {
+        vehicle: _behind(board, stay) for stay in leaving if (vehicle := waiting_at.get(stay.step.source))
+    }
+    for stay in leaving:
+        if stay.step.source not in waiting_at:
+            run_s = board.steps.run_s[board.steps.ids[stay.step.index, search.RUN_ROW]]
+            free = [
+                vehicle for vehicle in idle if vehicle.group == stay.step.carrier and vehicle not in errands
+            ]
             nearest = min(free, key=lambda vehicle: run_s.item(vehicle.node or 0), default=None)
             if nearest and run_s.item(nearest.node or 0) < search.NO_WAY_S:
-                pallet = next(iter(board.register.awaited[step.source].values())).pallet
-                errands[nearest] = Errand(
-                    Handling.PICK, step.source, pallet, f"ahead.{step.index}", Stage.NEAR, inf
-                )
+                errands[nearest] = _behind(board, stay)
     return errands
+
+
+def _behind(board: Board, pick: Stay) -> Errand:
+    step, seconds = pick.step, board.steps.seconds[pick.step.index]
+    pallet = next(iter(board.register.awaited[step.source].values())).pallet
+    due_s = pick.due_s + seconds.item(search.MOVE) + seconds.item(search.CHANGEOVER)
+    return Errand(Handling.PICK, step.source, pallet, f"ahead.{step.index}", Stage.NEAR, due_s)

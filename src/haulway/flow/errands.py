@@ -262,7 +262,7 @@ class Errands:
 def _alike(old: Errand, new: Errand) -> bool:
     if (old.command_id, old.station, old.stage) != (new.command_id, new.station, new.stage):
         return False
-    return old is new or _timely(old, new.due_s)
+    return _timely(old, new.due_s)
 
 
 def _timely(errand: Errand, due_s: float) -> bool:
