@@ -114,6 +114,7 @@ def test_all_forms_agree_also_once_searches_have_been_forgotten(monkeypatch):
     site = load_site(EXAMPLES / "campus" / "site.toml")
     for goal in ("15#_L2_HOIST", "BRIDGE_13_14", "15#_L2_HOIST"):
         each = {node: site.times.from_node_s("agv-14", node, goal) for node in site.roadmap.nodes}
-        assert list(site.times.to_station_s("agv-14", goal)) == pytest.approx(list(each.values()))
+        own = [each[node] for node in site.times.moves("agv-14").nodes]
+        assert list(site.times.to_station_s("agv-14", goal)) == pytest.approx(own)
         assert site.times.between_s("agv-14", "14#_L2_03", goal) == pytest.approx(each["14-2-s3"])
         assert each["14-2-s3"] < each["14-1-s3"] == math.inf

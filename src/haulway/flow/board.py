@@ -200,7 +200,9 @@ class Board:
         if carrier.place and carrier.port and (bound := carrier.port.bound_for()):
             lift = self.site.lifts.get(carrier.name)
             was = carrier.node
-            carrier.node = lift.stations.index(bound[0]) if lift else self.steps.node_index[bound[0]]
+            carrier.node = (
+                lift.stations.index(bound[0]) if lift else self.steps.column(carrier.group, bound[0])
+            )
             carrier.arrival_s = bound[1]
             if was is None:
                 self.carriers_changed()

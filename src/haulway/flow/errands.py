@@ -246,7 +246,7 @@ class Errands:
         if not trip.flight or move is not trip.stays[1] or not (vehicle := self._board.carrier_of(trip)):
             return False
         self._board.locate(vehicle)
-        return vehicle.node == move.step.dock and vehicle.report.available
+        return self._board.steps.ends_at(move.step, vehicle.node) and vehicle.report.available
 
     def _errand(self, stay: Stay, handling: Handling, stage: Stage) -> Errand:
         trip, step = stay.trip, stay.step

@@ -6,6 +6,7 @@ its own vehicles has no place: its whole leg is one step, which needs both stati
 Times start from the site's physics and then follow what really happens.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
@@ -65,11 +66,12 @@ class Steps:
             self._add_places(
                 belt.name, [f"{belt.name}\n{at}" for at in range(min(belt.capacity, MAX_BELT_PLACES))]
             )
-        self.node_index = {node: at for at, node in enumerate(site.roadmap.nodes)}
+        self._dock_of = {node: at for at, node in enumerate(site.roadmap.nodes)}
         self.pace = np.ones(len(self.place_names))
         self.ids: search.Ints = np.zeros((64, 5), np.int64)
         self.seconds: search.Floats = np.zeros((64, 5))
-        width = max([1, len(self.node_index), *(len(lift.stations) for lift in site.lifts.values())])
+        nodes_of = Counter(fleet for node in site.roadmap.nodes.values() for fleet in node.uses)
+        width = 1 + max([0, *nodes_of.values(), *(len(lift.stations) for lift in site.lifts.values())])
         self.run_s: NDArray[np.float32] = np.zeros((16, width), np.float32)
         self.all: list[Step] = []
         self._by_key: dict[StepKey, Step] = {}
@@ -117,7 +119,8 @@ class Steps:
         release_s = None
         if fleet := site.fleets.get(carrier):
             row = self.run_row(carrier, station, loaded=act is Act.DROP)
-            node = dock = self.node_index[site.docks(carrier, station)[0]]
+            docks = site.docks(carrier, station)
+            node, dock = self.column(carrier, docks[0]), self._dock_of[docks[0]]
             move_s = fleet.drop_s if act is Act.DROP else fleet.pick_s
             changeover_s = self._changeover_s.setdefault(dock, usual_changeover_s(fleet))
             travel_s = site.times.between_s(carrier, source, destination, True) if destination else 0.0
@@ -155,6 +158,16 @@ class Steps:
         self.all.append(step)
         return step
 
+    def column(self, fleet: str, node: str) -> int:
+        """Of `run_s`. Each fleet counts only its own nodes, or the table would grow with the plant's square.
+
+        The last column stands for every node that the fleet may not use.
+        """
+        return self._site.times.moves(fleet).number.get(node, self.run_s.shape[1] - 1)
+
+    def ends_at(self, step: Step, node: int | None) -> bool:
+        return bool(self.ids[step.index, search.NODE] == node)
+
     def run_row(self, carrier: str, station: str, loaded: bool) -> int:
         """The row of `run_s` with this carrier's times to the station."""
         row = self._rows.get((carrier, station, loaded))
@@ -165,6 +178,7 @@ class Steps:
             else:
                 times_s = self._site.times.to_station_s(carrier, station, loaded)
             self.run_s = _with_row(self.run_s, row)
+            self.run_s[row] = search.NO_WAY_S
             self.run_s[row, : len(times_s)] = np.minimum(times_s, search.NO_WAY_S)
         return row
 

@@ -42,10 +42,8 @@ class DrivingTimes:
         return self._searches_of(fleet, loaded).from_node_s(node, station, theta)
 
     def to_station_s(self, fleet: str, station: str, loaded: bool = False) -> Floats:
-        """`from_node_s` for every node, in the roadmap's order."""
-        times = np.full(len(self._site.roadmap.nodes), np.inf)
-        times[self.moves(fleet).in_roadmap] = self._searches_of(fleet, loaded).from_nodes_s(station)
-        return times
+        """`from_node_s` for each of the fleet's nodes, in the order of `moves(fleet).nodes`."""
+        return self._searches_of(fleet, loaded).from_nodes_s(station)
 
     def moves(self, fleet: str) -> Moves:
         if fleet not in self._moves:
