@@ -36,7 +36,9 @@ AS_SAVED = {
     "grouped thousands": GERMAN.replace("1250", "1.250"),
     "Excel's separator line": "sep=;\n" + GERMAN,
     "a Markdown fence": f"```csv\n{CLEAN}```\n",
-    "a Markdown table": "".join(f"| {line.replace(',', ' | ')} |\n" for line in CLEAN.split()).replace("\n", "\n" + "|:---" * 7 + "|\n", 1),
+    "a Markdown table": "".join(f"| {line.replace(',', ' | ')} |\n" for line in CLEAN.split()).replace(
+        "\n", "\n" + "|:---" * 7 + "|\n", 1
+    ),
     "tabs": CLEAN.replace(",", "\t"),
     "title and empty rows": "Tasks, week 7\n\n" + CLEAN.replace("\nT2", "\n,,,\n\nT2") + ",,\n",
     "other letter case": CLEAN.upper().replace("INBOUND", "Inbound"),

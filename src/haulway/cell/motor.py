@@ -3,7 +3,16 @@
 import asyncio
 
 from haulway.cell.guard import Unit
-from haulway.cell.orders import MOTION_LIMIT_S, Actuation, Motion, TorqueOff, TorqueOn, expect_duration, expect_torque, expect_within
+from haulway.cell.orders import (
+    MOTION_LIMIT_S,
+    Actuation,
+    Motion,
+    TorqueOff,
+    TorqueOn,
+    expect_duration,
+    expect_torque,
+    expect_within,
+)
 from haulway.cell.ports import CyclicMode, Motor, MotorState, unsupported
 from haulway.safety import Permit
 
