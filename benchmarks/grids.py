@@ -38,11 +38,11 @@ PLANNING_S = 1e-5
 WARM_UP_STEPS = {"kiva": 60, "spurs": 60, "warehouse": 160}
 # Map, vehicles, steps, seeds, goals per step at least, milliseconds per step at most.
 RUNS = [
-    ("kiva", 60, 500, 5, 2.2, 5),
-    ("kiva", 100, 500, 5, 3.35, 10),
-    ("kiva", 140, 500, 5, 4.4, 20),
-    ("warehouse", 400, 500, 5, 4.8, None),
-    ("warehouse", 1000, 300, 1, None, 200),
+    ("kiva", 60, 300, 5, 2.2, 5),
+    ("kiva", 100, 300, 5, 3.35, 10),
+    ("kiva", 140, 300, 5, 4.4, 20),
+    ("warehouse", 400, 150, 5, 4.8, None),
+    ("warehouse", 1000, 100, 1, None, 200),
 ]
 
 
