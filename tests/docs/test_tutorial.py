@@ -58,7 +58,9 @@ def test_the_tutorial_works_as_written(tmp_path):
                 process.wait_for(lambda p=process, c=command: READY[c] in p.said(), command)
                 output = process.said()
             elif '"status":"done"' in "".join(shown):
-                wait_until(lambda asked=lines, s=shown: shows(run(asked), s), "the delivery", 150, pause_s=0.5)
+                wait_until(
+                    lambda asked=lines, s=shown: shows(run(asked), s), "the delivery", 150, pause_s=0.5
+                )
                 continue
             else:
                 output = run(lines)
