@@ -78,7 +78,7 @@ def turns(poses: Floats, swing: Floats, halves: Halves) -> Shapes:
 def _outline(heading: float, swing: float, halves: Halves) -> Floats:
     if abs(swing) > math.pi - CORNER_RAD:
         around = np.arange(0, math.tau, SWEEP_STEP_RAD)
-        return np.stack([np.cos(around), np.sin(around)], axis=1) * math.hypot(*halves)
+        return np.asarray(np.stack([np.cos(around), np.sin(around)], axis=1) * math.hypot(*halves))
     poses = np.zeros((math.ceil(abs(swing) / SWEEP_STEP_RAD) + 2, 3))
     poses[:, 2] = np.linspace(heading, heading + swing, len(poses))
     return np.asarray(shapely.get_coordinates(sweep(poses, halves).simplify(0.002).exterior))
