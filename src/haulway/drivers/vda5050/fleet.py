@@ -71,7 +71,10 @@ class FleetControl:
             if round_.scope and round_.scope.devices == devices and round_.name in self.site.areas:
                 hold = gate.restrictions.holds[round_.name]
                 late = tuple(each for each in self.vehicles_in(hold.name) if each not in (hold.devices or ()))
-                if late and not (await gate.stop_all(hold.principal, hold.reason, Scope(hold.name, late))).proved:
+                if (
+                    late
+                    and not (await gate.stop_all(hold.principal, hold.reason, Scope(hold.name, late))).proved
+                ):
                     raise RefusedError(Reason.STOP_UNCONFIRMED, f"has not stopped {some(late)}")
 
     def _add(self, fleet: Fleet, records: dict[str, Record], around: Surroundings) -> None:
