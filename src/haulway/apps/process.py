@@ -14,8 +14,6 @@ from typing import Any
 import structlog
 from structlog.typing import EventDict
 
-from haulway.kernels import compile_in_background
-
 EXIT_LIMIT_S = 30
 REPEAT_S = 1.0
 
@@ -73,7 +71,6 @@ async def until_signalled(main: Coroutine[Any, Any, None]) -> None:
 
 
 def settle_in() -> None:
-    """Call once all is imported and built, before the first search."""
-    compile_in_background()
+    """Call once all is imported and built."""
     gc.freeze()  # or each full collection walks every module, and stalls the loop for a tenth of a second
     sys.setswitchinterval(0.0005)  # the store's thread needs the interpreter a few times for each commit

@@ -31,6 +31,7 @@ from haulway.drivers.mqtt.network import NetworkLink
 from haulway.drivers.plugin import find_builder
 from haulway.errors import InputError, RefusedError
 from haulway.flow.alarms import Alarms
+from haulway.kernels import compile_in_background
 from haulway.safety.leases import SERVER
 from haulway.sim.clock import loop_speed
 from haulway.sim.stand_ins import StandIns
@@ -105,6 +106,7 @@ class Server:
                 simulated_plc=simulated.plc.memory if simulated else None,
                 builder_for=simulated.vendors.builder_for if simulated else find_builder,
             )
+            compile_in_background()  # building traffic control already calls its kernels
             self.control = control = Control(
                 site, store.journal, store.book, links, wall_s=self._wall_s, audit=audit
             )
