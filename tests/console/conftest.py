@@ -24,10 +24,13 @@ PLAN = """<svg xmlns="http://www.w3.org/2000/svg" width="400" height="240">
 @pytest.fixture(scope="package")
 def plant(tmp_path_factory):
     folder = tmp_path_factory.mktemp("console")
-    file = Campus(buildings=1, floors=2, vehicles=1, stations=4, name="Hall <b>7</b>").write(folder)
+    file = Campus(buildings=1, floors=2, vehicles=1, stations=4, batteries=True, name="Hall <b>7</b>").write(
+        folder
+    )
     access, admin = secure_site(folder)
     (folder / "plan.svg").write_text(PLAN)
     more = {"access": access, "map": [{"name": "L1", "image": "plan.svg", "x": -5, "y": -6, "width_m": 40}]}
+    more["station"] = [{"name": "B1_L2_02", "sensing": "none"}]
     file.write_text(tomli_w.dumps(tomllib.loads(file.read_text()) | more))
     tokens = {role: create_token(folder / "tokens.json", role, role) for role in ("observer", "operator")}
     with Plant(load_site(file), folder, SPEED) as plant:

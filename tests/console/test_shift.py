@@ -9,37 +9,10 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.conftest import wait_until
+from tests.console.hands import VEHICLE, button, confirm, order, scan, visit
 
 MARKUP = '<img src=x onerror="alert(1)"><b>P</b>'
 FORMULA = '=HYPERLINK("http://127.0.0.1/","x")'
-VEHICLE = "1-1-1"
-
-
-def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
-
-
-def visit(page, name):
-    page.get_by_role("navigation").get_by_role("link", name=name).click()
-
-
-def confirm(page, name, /, **fields):
-    dialog = page.get_by_role("dialog")
-    for field, value in fields.items():
-        dialog.locator(f"[name={field}]").fill(value)
-    button(dialog, name).click()
-    expect(dialog).to_be_hidden()
-
-
-def scan(page, code):
-    page.keyboard.type(code)
-    page.keyboard.press("Enter")
-    return page.get_by_role("complementary")
-
-
-def order(api, name, pallet, **more):
-    task = {"id": name, "pallet": pallet, "from": "B1_L1_01", "to": "B1_L1_03"} | more
-    api.post("tasks", json=task).raise_for_status()
 
 
 def test_a_task_is_created_and_seen_delivered(page, api):
