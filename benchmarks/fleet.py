@@ -118,7 +118,7 @@ async def keep_busy(control, count, delivered):
         while len(tasks) >= count:
             await asyncio.sleep(0.1)
             for task in [task for task in tasks if task.id not in dispatcher.open_tasks]:
-                dispatcher.interventions.removal(task.destination)
+                (await dispatcher.between_passes()).removal(task.destination)
                 free += [task.source, task.destination]
                 tasks.remove(task)
                 delivered.append(task.id)
@@ -130,7 +130,7 @@ async def keep_busy(control, count, delivered):
         ]
         free.remove(destination := dice.choice(near or free))
         tasks.append(dispatcher.submit(TaskRequest(f"T{number}", f"P{number}", source.name, destination)))
-        dispatcher.interventions.arrival(source.name, f"P{number}")
+        (await dispatcher.between_passes()).arrival(source.name, f"P{number}")
         await asyncio.sleep(WARM_UP_S / 2 / count)
 
 

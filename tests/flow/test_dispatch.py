@@ -193,6 +193,17 @@ async def test_an_unknown_outcome_is_never_sent_again_and_settles_when_sensor_an
 
 
 @on_campus
+async def test_a_drop_in_doubt_counts_if_its_tag_was_read_before_people_took_the_pallet(rig):
+    task = rig.order("T", "P", SOURCE, "14#_L1_05")
+    await rig.until(lambda: "14#_L1_05" in rig.reserved)
+    rig.flow.handled = lambda carrier, command_id: rig.flow.in_doubt(carrier, command_id, "it rebooted")
+    rig.flow.sense("14#_L1_05", True, "P")
+    rig.flow.sense("14#_L1_05", False, None)
+    await rig.finish(60)
+    assert (task.status, alarms(rig)) == (TaskStatus.DONE, [])
+
+
+@on_campus
 async def test_an_urgent_task_overtakes_a_backlog_and_its_expected_arrival_holds(rig):
     for number in range(24):
         rig.order(

@@ -90,6 +90,7 @@ class Dispatcher:
         """Each request's task, and whether it is new. All or nothing, and stored on return."""
         if not self._board.journal.writable:
             raise RefusedError("STORE_UNAVAILABLE", "the database cannot be written; try again later")
+        await self._passes.pace(self._find_routes(requests))
         unknown = [request.id for request in requests if request.id not in self.open_tasks]
         known = {
             request.id: self.open_tasks[request.id] for request in requests if request.id in self.open_tasks
@@ -97,6 +98,20 @@ class Dispatcher:
         tasks = self._enter(requests, known | await self._book.find(unknown))
         await self.stored()
         return tasks
+
+    def _find_routes(self, requests: Sequence[TaskRequest]) -> Iterator[None]:
+        """They are remembered, so entering the tasks, which must happen in one turn, is then quick."""
+        for ends in dict.fromkeys((request.source, request.destination) for request in requests):
+            try:
+                self._board.register.network.fastest(*ends)
+            except RefusedError:  # entering the task says why
+                return
+            yield
+
+    async def between_passes(self) -> Interventions:
+        """For changes that come often, such as scans."""
+        await self._passes.wait()
+        return self.interventions
 
     def submit(self, request: TaskRequest) -> Task:
         """For a caller whose ids are known to be new, and who need not wait for the store."""
@@ -153,6 +168,9 @@ class Dispatcher:
     def placed_tasks(self) -> list[Task]:
         """The open tasks whose pallets are in the plant."""
         return [trip.task for trip in self._board.trips.values()]
+
+    def station(self, name: str) -> StationView:
+        return station_view(self._board, self._board.stations[name])
 
     def stations(self) -> list[StationView]:
         return [station_view(self._board, station) for station in self._board.stations.values()]

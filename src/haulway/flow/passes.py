@@ -55,6 +55,21 @@ class Passes:
         else:
             hear(*news)
 
+    async def wait(self) -> None:
+        """Lets a pass that has paused run to its end, which is kinder to the loop than `finish`."""
+        if self._paused:
+            over = asyncio.Event()
+            self._news.appendleft(over.set)  # before any news can ask for the next pass
+            await over.wait()
+
+    async def pace(self, work: Iterator[object]) -> None:
+        """Goes through work that changes nothing, with pauses like those of a pass."""
+        until_s = time.perf_counter() + SLICE_S
+        for _ in work:
+            if not self._replay and time.perf_counter() >= until_s:
+                await asyncio.sleep(0)
+                until_s = time.perf_counter() + SLICE_S
+
     def finish(self) -> None:
         """For a caller who must change something now."""
         self._go_on(inf)

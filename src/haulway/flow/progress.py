@@ -187,7 +187,11 @@ class Progress:
         )
         # What a carrier says of its load counts only while it is available, that is, fresh and at rest.
         loaded = carrier.report.loaded if carrier.place and carrier.report.available else None
-        if (gone and loaded) if act is Act.PICK else (here or (maybe_here and loaded is False)):
+        if (
+            (gone and loaded)
+            if act is Act.PICK
+            else (here or ((maybe_here or trip.flight.read) and loaded is False))
+        ):
             self.handled(self._errands.command_ids(trip)[-1])
         elif (maybe_here and loaded is False) if act is Act.PICK else (gone and loaded):
             self.refused(carrier, self._errands.command_ids(trip)[0], "it did not happen")

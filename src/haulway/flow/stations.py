@@ -56,6 +56,12 @@ class Stations:
             station.seen = False
         elif occupied:
             station.seen = True
+        if (
+            (coming := board.timetable.coming_to(station.place))
+            and coming.flight
+            and tag == coming.task.pallet
+        ):
+            coming.flight.read = True
         station.occupied, station.tag, station.changed_s = occupied, tag, now_s
         self.review(station)
 

@@ -29,6 +29,7 @@ class Flight(msgspec.Struct):
     """A trip's next step, from the moment that it is given to its carrier until that has reported on it."""
 
     picked: bool = False  # a whole leg is half done
+    read: bool = False  # the station ahead has read the pallet's tag
     doubt: str | None = None  # why nobody can tell whether it happened
 
 

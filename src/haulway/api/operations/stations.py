@@ -37,6 +37,7 @@ async def list_stations(call: Call) -> Items[StationView]:
 @operation("POST", "arrivals", ACTUATE)
 async def report_arrival(call: Call, body: Arrival) -> StationView:
     """Says which pallet is on a station: a scan where there is no sensor, or a tag keyed in."""
+    await call.backend.dispatcher.between_passes()
     call.flow().arrival(body.station, body.pallet)
     return await _stored_view(call, body.station)
 
@@ -44,6 +45,7 @@ async def report_arrival(call: Call, body: Arrival) -> StationView:
 @operation("POST", "removals", ACTUATE)
 async def report_removal(call: Call, body: Removal) -> StationView:
     """Says that the pallet was taken off a station that has no sensor."""
+    await call.backend.dispatcher.between_passes()
     call.flow().removal(body.station)
     return await _stored_view(call, body.station)
 
@@ -100,4 +102,4 @@ def _known(call: Call, name: str) -> str:
 async def _stored_view(call: Call, name: str) -> StationView:
     await call.backend.dispatcher.stored()
     name = station_named(call.backend.site, name).name
-    return next(view for view in call.backend.dispatcher.stations() if view.name == name)
+    return call.backend.dispatcher.station(name)
