@@ -122,8 +122,10 @@ def server(trial):
             "MQTT first order after a POST", SAME, harness.Cost(delay_s, delay_s, harness.peak_mib(pid))
         )
         _post(served, "task-batches", {"tasks": list(map(order, work))})
-        _tasks_over_http(trial, served, calls)
+        batch = {"tasks": list(map(order, trial.rows(200 * trial.scale, "B")))}
+        calls("HTTP create a batch", GROWS, lambda: _post(served, "task-batches", batch), 1)
         _views_over_http(served, calls)
+        _tasks_over_http(trial, served, calls)  # once the server has planned the work that came all at once
         remote = "--server", f"127.0.0.1:{served.port}"
         trial.command("task import", "task", "import", trial.task_list(200 * trial.scale, "I"), *remote)
         trial.command("task list", "task", "list", *remote, job=SAME)
@@ -142,8 +144,6 @@ def _post(served, path, body):
 
 
 def _tasks_over_http(trial, served, calls):
-    batch = {"tasks": list(map(order, trial.rows(200 * trial.scale, "B")))}
-    calls("HTTP create a batch", GROWS, lambda: _post(served, "task-batches", batch), 1)
     singles = map(order, trial.rows(40, "O"))
     calls("HTTP create a task", SAME, lambda: _post(served, "tasks", next(singles)), 40)
     for what, body in (("priority", {"priority": 1}), ("hold", {}), ("release", {}), ("cancel", {})):
