@@ -2,15 +2,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test soak lint
+DRILL := src/haulway/examples/drill
+
+.PHONY: compiled demo test soak lint
 
 demo: .venv/with-haulway
 	$(BIN)/haulway demo
 
-test: .venv/with-test
-	$(BIN)/python -m pytest -n 2 --dist worksteal
+# Compiles the searches once. Otherwise each server that a test starts would begin to, and be ended first.
+compiled: .venv/with-test
+	$(BIN)/haulway sim $(DRILL)/site.toml $(DRILL)/tasks.csv
 
-soak: .venv/with-test
+test: compiled
+	$(BIN)/python -m pytest -n 3 --dist worksteal
+
+soak: compiled
 	$(BIN)/python -m pytest -m soak --timeout 0
 
 lint: .venv/with-test .venv/with-lint

@@ -16,7 +16,7 @@ from haulway.flow.ports import Errand, Handling, Stage
 
 @dataclass
 class Job:
-    task: str
+    id: str
     pallet: str
     legs: list
     location: str | None = None
@@ -24,11 +24,11 @@ class Job:
     attempt: int = 0
 
     def command_id(self):
-        return f"{self.task}.{len(self.legs)}{'d' if self.loaded else 'p'}{self.attempt}"
+        return f"{self.id}.{len(self.legs)}{'d' if self.loaded else 'p'}{self.attempt}"
 
 
 class FirstCome:
-    def __init__(self, site, journal, book, gate, wall_s, *_):
+    def __init__(self, site, journal, book, gate, wall_s, *_, **__):
         self.site, self.network, self.loop = site, Network(site), asyncio.get_running_loop()
         self.alarms, self.interventions, self.explainer = Alarms(journal, wall_s), SimpleNamespace(), self
         self.open_tasks, self.of_pallet = {}, {}
@@ -49,7 +49,7 @@ class FirstCome:
 
     def submit(self, request):
         job = Job(request.id, request.pallet, list(self.network.fastest(request.source, request.destination)))
-        self.open_tasks[job.task] = self.of_pallet[job.pallet] = job
+        self.open_tasks[job.id] = self.of_pallet[job.pallet] = job
         self.sense(request.source, bool(self.read[request.source]), self.read[request.source])
 
     def task_of_pallet(self, pallet):
@@ -81,7 +81,7 @@ class FirstCome:
                     self.read[job.location] = job.pallet
                     self.ready.append(job)
                 else:
-                    del self.open_tasks[job.task], self.of_pallet[job.pallet]
+                    del self.open_tasks[job.id], self.of_pallet[job.pallet]
             self.wake()
 
     def refused(self, carrier, command_id, why):

@@ -32,7 +32,7 @@ GENERATED = {
     "twin": Campus(buildings=2, floors=4, hoists=2, vehicles=4, stations=8, links=["corridor"], seed=13),
 }
 LOADS = ["one-way", "head-on", "mixed"]
-GENERATED_TASKS = 300
+GENERATED_TASKS = 200
 
 
 def files_of(name, folder):
