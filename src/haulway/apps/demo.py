@@ -30,6 +30,10 @@ from haulway.site.webhooks import History
 CAMPUS = Path(__file__).parents[1] / "examples" / "campus"
 OPEN_TASKS = 24  # enough to keep the hoists busy, and few enough to follow
 TOP_UP_S = 5.0
+FIRST_TRIP = (
+    "13#_L1_01",
+    "15#_L4_05",
+)  # from beside the parking places, so that there is soon something to see
 
 
 async def demo(http: str) -> None:
@@ -93,6 +97,7 @@ async def _supply(site: Site, server: Server, plant: SimulatedPlant) -> None:
 
     server.store.book.on_save = follow
     trips, dice, numbers = read_task_list(CAMPUS / "mixed.csv", site), random.Random(0), itertools.count(1)
+    await dispatcher.create([TaskRequest("DEMO-00000", "PAL00000", *FIRST_TRIP)])
     while True:
         for _ in range(OPEN_TASKS - len(dispatcher.open_tasks)):
             trip, number = dice.choice(trips), next(numbers)

@@ -14,7 +14,7 @@ from haulway.flow.tasks import Leg, LegStatus, Task, TaskRequest, TaskStatus
 from haulway.journal import Event, Journal
 from haulway.site.model import Site
 
-HANDOVER_CHANGEOVERS = 1.5  # two on a shared dock; one where each fleet has its own side
+LIFT_GAPS = 1.4  # for the empty ride, or the wait for its landing, between two pallets
 
 
 class Register:
@@ -123,12 +123,12 @@ class Register:
             if leg.finished_unix_s is not None:
                 continue
             if leg.kind == "lift":
-                work_s[leg.carrier] = round(self.network.hop_s(leg.carrier, leg.source, leg.destination))
+                work_s[leg.carrier] = round(
+                    LIFT_GAPS * self.network.hop_s(leg.carrier, leg.source, leg.destination)
+                )
             elif before in fleets and leg.carrier in fleets and before != leg.carrier:
                 giver, taker = fleets[before], fleets[leg.carrier]
-                work_s[leg.source] = round(
-                    giver.drop_s + taker.pick_s + HANDOVER_CHANGEOVERS * usual_changeover_s(taker)
-                )
+                work_s[leg.source] = round(giver.drop_s + taker.pick_s + usual_changeover_s(taker))
             before = leg.carrier
         return work_s
 

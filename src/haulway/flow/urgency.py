@@ -16,11 +16,11 @@ BOTTLENECK_POWER = 4
 PASSAGE_WEIGHT_PER_S = 0.1
 QUEUE_POWER = 1
 DOUBLING_AGE_S = 1800
-OVERDUE_AGE_S = 2700  # from here on, age soon outweighs what a batch would gain
+OVERDUE_AGE_S = 2900  # from here on, age soon outweighs what a batch would gain
 PRIORITY_FACTOR = 200
 MAX_PRIORITY_RANKS = 2
 LIFT_RUN_PRICE = 5
-CHANGEOVER_PRICE = 600  # high, since turning the flow round also empties the hoists on both sides
+CHANGEOVER_PRICE = 1500  # high, since turning the flow round also empties the hoists on both sides
 VEHICLE_RUN_PRICE = 0.3
 BACKLOG_RUN_PRICE = 5
 
