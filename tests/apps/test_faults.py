@@ -61,7 +61,8 @@ def test_faults_on_the_campus(seed):
     drill(seed, site, read_routable_tasks(CAMPUS.with_name("head-on.csv"), site)[:40])
 
 
-def test_a_drop_in_doubt_ends_done_although_people_have_taken_the_pallet_away():
+@pytest.mark.parametrize("tag_is_read", [True, False])
+def test_a_drop_in_doubt_ends_done_although_people_have_taken_the_pallet_away(tag_is_read):
     async def main():
         said = []
         with Drill(
@@ -69,6 +70,8 @@ def test_a_drop_in_doubt_ends_done_although_people_have_taken_the_pallet_away():
         ) as simulation:
             vehicle, plant = simulation.plant.floor.vehicles["1-2-1"], simulation.plant.plant
             await simulation.until(lambda: plant.in_transfer("B1_L2_02"))
+            if not tag_is_read:
+                simulation.plant.hardware.sensors["B1_L2_02"].misread()
             simulation.broker.links["1-2-1"].cut()
             await simulation.until(lambda: "P" not in plant.where)
             vehicle.power_off()
@@ -78,7 +81,9 @@ def test_a_drop_in_doubt_ends_done_although_people_have_taken_the_pallet_away():
             assert simulation.outcome().succeeded
         return "\n".join(said)
 
-    assert re.search("alarm outcome_unknown.*task.done T", run_virtual(main()), re.DOTALL)
+    said = run_virtual(main())
+    assert "task.done T" in said
+    assert bool(re.search("alarm outcome_unknown.*task.done T", said, re.DOTALL)) != tag_is_read
 
 
 def resend_an_unknown_outcome(patch):

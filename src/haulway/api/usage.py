@@ -60,18 +60,27 @@ class UsageMeter:
         self._backend = backend
         self._minutes: deque[Samples] = deque(maxlen=MINUTES_KEPT)
         self._count = 0
+        self._maps: dict[str, str | None] = {}
         self._latest: Samples = Counter()
 
     async def run(self) -> None:
         while True:
             await asyncio.sleep(SAMPLE_S)
             if self._backend.gate.state is not SystemState.STARTING:
+                if self._count % round(60 / SAMPLE_S) == 0:
+                    self._locate()
+                    await asyncio.sleep(SAMPLE_S / 10)  # each takes some milliseconds in a large fleet
                 self.sample()
 
+    def _locate(self) -> None:
+        """Vehicles do not ride hoists, so their maps seldom change."""
+        self._maps = {vehicle.serial: vehicle.map for vehicle in self._backend.vehicles()}
+
     def sample(self) -> None:
-        maps = {vehicle.serial: vehicle.map for vehicle in self._backend.vehicles()}
+        if not self._maps:
+            self._locate()
         self._latest = Counter(
-            ((carrier.group, carrier.kind, maps.get(carrier.name)), self._doing(carrier))
+            ((carrier.group, carrier.kind, self._maps.get(carrier.name)), self._doing(carrier))
             for carrier in self._backend.dispatcher.carriers()
         )
         if self._count % round(60 / SAMPLE_S) == 0:

@@ -73,4 +73,5 @@ async def until_signalled(main: Coroutine[Any, Any, None]) -> None:
 def settle_in() -> None:
     """Call once all is imported and built."""
     gc.freeze()  # or each full collection walks every module, and stalls the loop for a tenth of a second
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)  # a large plant's own objects take as long: do it rarely
     sys.setswitchinterval(0.0005)  # the store's thread needs the interpreter a few times for each commit

@@ -23,7 +23,7 @@ MAX_BELT_PLACES = 12  # a longer conveyor is booked as if it held this many, to 
 BELT_TRANSFER_S = 1.0
 HANDLING_PRICE = 10.0  # in seconds of one pallet's delay: a second handling must earn its traffic
 LEARNING_SHARE = 0.2  # of each new observation of one leg
-CHANGEOVER_SHARE = 0.1
+SLOWER_SHARE = 0.03  # a changeover that is expected to be slow has its vehicles called late, and so is slow
 HELD_UP_S = 3  # a vehicle that starts this much later than it could was kept off its dock
 PACE_SHARE = 0.03  # of each observation, for all of a carrier's other runs
 OUTLIER_FACTOR = 2.0  # a stall or a stop says nothing about the next trip
@@ -211,7 +211,8 @@ class Steps:
         expected_s = self._changeover_s[dock]
         if spare_s < max(expected_s, took_s - HELD_UP_S):
             observed_s = min(took_s, expected_s * OUTLIER_FACTOR)
-            self._changeover_s[dock] += CHANGEOVER_SHARE * (observed_s - expected_s)
+            share = SLOWER_SHARE if observed_s > expected_s else LEARNING_SHARE
+            self._changeover_s[dock] += share * (observed_s - expected_s)
             self.seconds[self.ids[:, search.DOCK] == dock, search.CHANGEOVER] = self._changeover_s[dock]
 
 
