@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from haulway.apps.sim import Simulation, read_routable_tasks
+from haulway.cli.commands.import_ import opentcs
 from haulway.errors import InputError
 from haulway.sim.clock import run_virtual
 from haulway.site.campus import Campus
@@ -79,6 +80,22 @@ def test_the_same_seed_gives_the_same_trace_in_any_process(options, tmp_path):
         return trace.read_bytes()
 
     assert trace_of("1") == trace_of("2")
+
+
+@pytest.mark.parametrize(
+    ("model", "vehicles", "count"),
+    [
+        ("opentcs_Demo-01", 4, 40),
+        pytest.param("opentcs_Demo-01", 4, 200, marks=pytest.mark.soak),
+        pytest.param("touchmii_kernel_model", 4, 200, marks=pytest.mark.soak),
+        pytest.param("touchmii_kernel_model", 10, 200, marks=pytest.mark.soak),
+    ],
+)
+def test_the_tasks_that_an_import_writes_all_arrive(model, vehicles, count, tmp_path, outside_data):
+    source = outside_data / "data" / "opentcs" / f"{model}.xml"
+    opentcs(source, tmp_path, vehicles=vehicles, tasks=count)
+    outcome = simulate(tmp_path / "site.toml", tmp_path / "tasks.csv", tmp_path / "trace.jsonl")
+    assert (outcome.succeeded, outcome.delivered) == (True, count)
 
 
 def test_a_terminal_gets_a_progress_bar():

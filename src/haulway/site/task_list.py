@@ -69,8 +69,10 @@ def read_task_list(
 
 
 def random_tasks(stations: Sequence[str], count: int, seed: int = 0) -> list[ListedTask]:
-    pick = random.Random(seed)
-    trips = (pick.sample(stations, 2) for _ in range(count))
+    """From one half of the stations to the other: a source that people keep refilling can take no pallet."""
+    pick, half = random.Random(seed), len(stations) // 2
+    dealt = pick.sample(stations, len(stations))
+    trips = ((pick.choice(dealt[:half]), pick.choice(dealt[half:])) for _ in range(count))
     return [ListedTask(f"T{at:04}", f"P{at:04}", start, end) for at, (start, end) in enumerate(trips, 1)]
 
 
