@@ -116,12 +116,15 @@ def main():
         print(
             f"{options.tasks} finished tasks; ready after {time.perf_counter() - start_s:.1f} s (target: 5 s)"
         )
-        pages = sorted(pages_ms(server, options.tasks))
-        median_ms = statistics.median(taken_ms for taken_ms, _ in pages)
-        print(
-            f"{len(pages)} kinds of page: median {median_ms:.1f} ms, "
-            f"slowest {pages[-1][0]:.1f} ms (target: 50 ms) for {pages[-1][1]}"
-        )
+        for when, pause_s in (("at once, while the searches load", 0), ("20 s later", 20)):
+            time.sleep(pause_s)
+            print(f"{when}:")
+            pages = sorted(pages_ms(server, options.tasks))
+            median_ms = statistics.median(taken_ms for taken_ms, _ in pages)
+            print(
+                f"{len(pages)} kinds of page: median {median_ms:.1f} ms, "
+                f"slowest {pages[-1][0]:.1f} ms (target: 50 ms) for {pages[-1][1]}"
+            )
 
 
 if __name__ == "__main__":
