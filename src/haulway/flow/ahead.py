@@ -33,12 +33,12 @@ def errands_ahead(board: Board, before: dict[CarrierState, Errand]) -> dict[Carr
     }
     for stay in leaving:
         if stay.step.source not in waiting_at:
-            run_s = board.steps.run_s[board.steps.ids[stay.step.index, search.RUN_ROW]]
             free = [
                 vehicle for vehicle in idle if vehicle.group == stay.step.carrier and vehicle not in errands
             ]
-            nearest = min(free, key=lambda vehicle: run_s.item(vehicle.node or 0), default=None)
-            if nearest and run_s.item(nearest.node or 0) < search.NO_WAY_S:
+            run_s = {vehicle: board.steps.run_to_s(stay.step, vehicle.node or 0) for vehicle in free}
+            nearest = min(run_s, key=run_s.__getitem__, default=None)
+            if nearest and run_s[nearest] < search.NO_WAY_S:
                 errands[nearest] = _behind(board, stay)
     return errands
 

@@ -30,14 +30,14 @@ TRIES_PER_TRIP = 1
 MAX_WORK = 1500  # tries times trips, for one round
 MOVES_AT_ONCE = 4000  # tries times booked moves, for one call of the search
 MAX_REVISED = 64  # booked trips that one round may improve; they take turns
-NEW_TRIPS_WORK = 4000  # the same for first bookings; the rest waits for the next round
+NEW_TRIPS_WORK = 4000  # first bookings times trips, for one round; the rest waits for the next
 SET_OFF_MARGIN_S = 60
 RETRY_STUCK_S = 15
 NO_ROOM_S = 120
 RESTING_S = 600  # a vehicle that has gone to charge
 FAILING_S = 60  # a carrier in its grace
-MIN_WINDOW = 8  # waiting pallets booked for each fleet and map, on top of two for each vehicle
-MAX_SECOND_TRIPS = 28
+MIN_WINDOW = 8  # waiting pallets booked for each fleet and map, on top of one for each vehicle
+MAX_SECOND_TRIPS = 28  # and a second for each vehicle, up to this many
 
 
 @dataclass(slots=True)
