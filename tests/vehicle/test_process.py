@@ -103,6 +103,11 @@ def test_the_master_of_vda5050_sdk_drives_it_under_2_1(mosquitto, brisk):
             await until(lambda: complaints or (states and condition(states[-1])))
             assert not complaints
 
+        def at_rest(state):
+            """The load and the nodes are reported gone a moment before the action ends."""
+            ended = all(action.action_status in ("FINISHED", "FAILED") for action in state.action_states)
+            return ended and not state.driving
+
         async with master:
             await sees(lambda state: sheets)
             trip = route("trip", (0, None), (1, "pick"), (2, "drop"))
@@ -110,7 +115,7 @@ def test_the_master_of_vda5050_sdk_drives_it_under_2_1(mosquitto, brisk):
             assert (await master.dispatch(trip.horizon_from("trip-2").build(), agv)).accepted
             await sees(lambda state: state.loads and state.new_base_request)
             assert (await master.extend_base(agv, whole.nodes[2:], whole.edges[1:])).accepted
-            await sees(lambda state: state.last_node_id == "trip-2" and state.loads == [])
+            await sees(lambda state: state.last_node_id == "trip-2" and state.loads == [] and at_rest(state))
             for name in ("first", "second"):  # it sends each pause and cancel under the same id
                 far = route(name, (states[-1].agv_position.x, None), (500, None))
                 assert (await master.dispatch(far.build(), agv)).accepted
@@ -120,7 +125,7 @@ def test_the_master_of_vda5050_sdk_drives_it_under_2_1(mosquitto, brisk):
                 await master.resume(agv)
                 await sees(lambda state: state.driving)
                 await master.cancel_order(agv)
-                await sees(lambda state: not state.node_states)
+                await sees(lambda state: not state.node_states and at_rest(state))
             await master.dispatch(route("last", (states[-1].agv_position.x, None), (0, None)).build(), agv)
             await sees(lambda state: state.last_node_id == "last-1")
             assert master.metrics.visualizations_received
