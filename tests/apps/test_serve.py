@@ -9,8 +9,8 @@ import socket
 import pytest
 
 from haulway.apps.serve import Options, Server
+from haulway.clock import run_at_speed
 from haulway.errors import InputError
-from haulway.sim.clock import run_at_speed
 from haulway.site.load import load_site
 from tests.apps.rig import CAMPUS, DRILL, audit, order, run
 

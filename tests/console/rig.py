@@ -13,8 +13,8 @@ from haulway.api.operations.demo import DemoBackend
 from haulway.apps.control import Control, Links
 from haulway.apps.demo_faults import DemoFaults
 from haulway.apps.plant import SimulatedPlant
+from haulway.clock import run_at_speed
 from haulway.drivers.mqtt.memory import MemoryBroker
-from haulway.sim.clock import run_at_speed
 from haulway.store.audit import AuditFile
 from haulway.store.store import Store
 

@@ -6,13 +6,14 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from haulway.clock import run_at_speed
 from haulway.drivers.mqtt.address import parse_broker_url
 from haulway.drivers.mqtt.embedded import EmbeddedBroker
 from haulway.drivers.mqtt.link import matches
 from haulway.drivers.mqtt.memory import MemoryBroker
 from haulway.drivers.mqtt.network import NetworkLink
 from haulway.errors import InputError
-from haulway.sim.clock import run_at_speed, run_virtual
+from haulway.sim.clock import run_virtual
 from tests.conftest import Mosquitto, program, until
 
 

@@ -5,6 +5,7 @@ import inspect
 import time
 from contextlib import asynccontextmanager
 
+from haulway.clock import loop_speed
 from haulway.drivers.plc.control import PlcControl
 from haulway.drivers.plc.program import SimulatedPlc
 from haulway.drivers.plc.protocols import PlcServer
@@ -12,7 +13,7 @@ from haulway.flow.alarms import Alarms
 from haulway.flow.ports import Errand, Handling, Stage
 from haulway.journal import MemoryJournal
 from haulway.safety import MemoryAudit, SafetyGate
-from haulway.sim.clock import loop_speed, run_virtual
+from haulway.sim.clock import run_virtual
 from haulway.sim.hardware import Hardware
 from haulway.sim.plant import Plant
 from haulway.site.load import load_site

@@ -5,10 +5,10 @@ import struct
 
 import pytest
 
+from haulway.clock import run_at_speed
 from haulway.drivers.plc.protocols import open_link
 from haulway.errors import InputError
 from haulway.safety import SystemState
-from haulway.sim.clock import run_at_speed
 from haulway.site.plc_map import plan_wiring
 from haulway.site.plc_signals import LIFT
 from tests.conftest import free_port

@@ -5,13 +5,14 @@ import inspect
 import tempfile
 from pathlib import Path
 
+from haulway.clock import loop_speed
 from haulway.drivers.plugin import Surroundings, find_builder
 from haulway.drivers.vendor.stage import Stage, vendor_devices
 from haulway.flow.ports import Errand, Handling
 from haulway.flow.ports import Stage as Readiness
 from haulway.journal import MemoryJournal
 from haulway.safety import MemoryAudit, SafetyGate
-from haulway.sim.clock import loop_speed, run_virtual
+from haulway.sim.clock import run_virtual
 from haulway.sim.hardware import Hardware
 from haulway.sim.plant import Plant
 from haulway.site.load import load_site

@@ -7,11 +7,11 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from haulway.clock import run_at_speed
 from haulway.drivers.hikrobot.driver import HikrobotOptions
 from haulway.drivers.seer.fleet import SeerOptions
 from haulway.drivers.services import messages
 from haulway.drivers.vendor.stage import check_options, vendor_devices
-from haulway.sim.clock import run_at_speed
 from haulway.site import plc_signals
 from haulway.site.plc import Plc
 from tests.vendors.rig import Rig, fleet_text, site_from

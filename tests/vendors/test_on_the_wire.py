@@ -7,11 +7,12 @@ from contextlib import asynccontextmanager
 import httpx
 import pytest
 
+from haulway.clock import run_at_speed
 from haulway.drivers.vendor.line import MAX_MESSAGE_BYTES, NoAnswerError, NotSentError
 from haulway.drivers.vendor.stage import check_options, vendor_devices
 from haulway.drivers.vendor.web import HttpLine, Listener
 from haulway.errors import InputError
-from haulway.sim.clock import run_at_speed, run_virtual
+from haulway.sim.clock import run_virtual
 from tests.conftest import free_port
 from tests.plc.rig import drop, pick
 from tests.vendors.rig import FLEETS, Rig, fleet_text, hoist_text, site_from

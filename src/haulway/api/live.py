@@ -18,10 +18,10 @@ import msgspec
 
 from haulway.api.backend import Backend
 from haulway.api.usage import UsageMeter
+from haulway.clock import loop_speed
 from haulway.errors import RefusedError
 from haulway.safety.reports import Stopped
 from haulway.safety.states import DeviceState
-from haulway.sim.clock import loop_speed
 
 LOOP_SHARE = 0.025  # for each topic
 LONGEST_PERIOD_S = 2.0  # past this a console would show old facts as live

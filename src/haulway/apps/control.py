@@ -13,6 +13,7 @@ import structlog
 
 from haulway.api.backend import AuditReader, Backend
 from haulway.apps.site_cells import SiteCells
+from haulway.clock import loop_speed
 from haulway.drivers.mqtt.link import Link
 from haulway.drivers.plc.control import PlcControl
 from haulway.drivers.plc.memory import PlcMemory
@@ -26,7 +27,6 @@ from haulway.journal import Journal
 from haulway.safety import Descriptor, SafetyGate, Settings
 from haulway.safety.audit import AuditLog
 from haulway.safety.states import SystemState
-from haulway.sim.clock import loop_speed
 from haulway.site.check import check_site
 from haulway.site.load import load_site
 from haulway.site.model import Site

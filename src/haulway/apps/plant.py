@@ -14,6 +14,7 @@ from typing import TextIO
 import structlog
 
 from haulway.addresses import is_loopback
+from haulway.clock import loop_speed
 from haulway.drivers.mqtt.address import parse_broker_url
 from haulway.drivers.mqtt.link import Link
 from haulway.drivers.mqtt.network import NetworkLink
@@ -23,7 +24,6 @@ from haulway.drivers.services.simulator import HoistSimulator
 from haulway.drivers.vendor.options import split_address
 from haulway.drivers.vendor.stage import Stage, vendor_devices
 from haulway.errors import InputError
-from haulway.sim.clock import loop_speed
 from haulway.sim.floor import Floor
 from haulway.sim.hardware import Hardware
 from haulway.sim.people import People

@@ -26,6 +26,7 @@ from haulway.api.rpc.system import system_service
 from haulway.apps.control import Control, Links
 from haulway.apps.plant import SimulatedPlant, marks_simulated
 from haulway.apps.process import settle_in
+from haulway.clock import loop_speed
 from haulway.drivers.mqtt.address import BrokerAddress, parse_broker_url
 from haulway.drivers.mqtt.network import NetworkLink
 from haulway.drivers.plugin import find_builder
@@ -33,7 +34,6 @@ from haulway.errors import InputError, RefusedError
 from haulway.flow.alarms import Alarms
 from haulway.kernels import compile_in_background
 from haulway.safety.leases import SERVER
-from haulway.sim.clock import loop_speed
 from haulway.sim.stand_ins import StandIns
 from haulway.site.model import Site
 from haulway.site.plc_map import plan_wiring

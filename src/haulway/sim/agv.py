@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from haulway.clock import loop_speed
 from haulway.sim.agv_body import SimulatedBody
 from haulway.sim.agv_parts import (
     CONFIRMATIONS,
@@ -12,7 +13,6 @@ from haulway.sim.agv_parts import (
     SimulatedScanner,
     World,
 )
-from haulway.sim.clock import loop_speed
 from haulway.site.sections import Fleet
 from haulway.vehicle.config import Build, ControllerConfig, Motion
 from haulway.vehicle.controller import Controller

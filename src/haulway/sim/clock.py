@@ -1,4 +1,7 @@
-"""Event loops whose clocks are not the wall's. Logic reads time only from its loop, so it runs on any."""
+"""The loops of a simulation: one whose clock jumps, and one that physics can keep up with.
+
+Logic reads time only from its loop, so it runs on any.
+"""
 
 import asyncio
 import math
@@ -6,6 +9,8 @@ import selectors
 import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
+
+from haulway.clock import FastLoop
 
 Result = TypeVar("Result")
 
@@ -35,26 +40,6 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
     def time(self) -> float:
         return self._jump.now_s
-
-
-class _Hurry(selectors.DefaultSelector):
-    speed = 1.0
-
-    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        return super().select(None if timeout is None else timeout / self.speed)
-
-
-class FastLoop(asyncio.SelectorEventLoop):
-    """A real loop whose clock runs `speed` times faster than the wall's."""
-
-    def __init__(self, speed: float) -> None:
-        selector = _Hurry()
-        selector.speed = self.speed = speed
-        self._start_s = time.monotonic()
-        super().__init__(selector)
-
-    def time(self) -> float:
-        return self._start_s + (time.monotonic() - self._start_s) * self.speed
 
 
 class _Pace(selectors.DefaultSelector):
@@ -87,12 +72,6 @@ class PacedLoop(FastLoop):
         return self._pace.now_s
 
 
-def loop_speed() -> float:
-    """Loop seconds per wall second. A network is no faster under a fast clock: scale its limits by this."""
-    loop = asyncio.get_running_loop()
-    return loop.speed if isinstance(loop, FastLoop) else 1.0
-
-
 def run_virtual(main: Coroutine[Any, Any, Result]) -> Result:
     """Runs on a virtual clock. An exception in any callback or task ends the run, as a check should."""
     crashes: list[BaseException] = []
@@ -112,11 +91,6 @@ def run_virtual(main: Coroutine[Any, Any, Result]) -> Result:
     if crashes:
         raise crashes[0]
     return result
-
-
-def run_at_speed(main: Coroutine[Any, Any, Result], speed: float) -> Result:
-    with asyncio.Runner(loop_factory=None if speed == 1 else lambda: FastLoop(speed)) as runner:
-        return runner.run(main)
 
 
 def run_paced(main: Coroutine[Any, Any, Result], speed: float) -> Result:

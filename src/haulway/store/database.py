@@ -26,8 +26,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
+from haulway.clock import loop_speed
 from haulway.errors import InputError, RefusedError, how_to_add
-from haulway.sim.clock import loop_speed
 from haulway.store.tables import FORMAT
 
 Result = TypeVar("Result")

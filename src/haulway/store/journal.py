@@ -16,11 +16,11 @@ import msgspec
 import structlog
 from sqlalchemy import Connection, func, select
 
+from haulway.clock import loop_speed
 from haulway.errors import InputError
 from haulway.flow.history import FeedEvent
 from haulway.flow.tasks import Task
 from haulway.journal import Event
-from haulway.sim.clock import loop_speed
 from haulway.store import tables
 from haulway.store.batch import Batch, Statements, as_json, task_row
 from haulway.store.database import Worker, cause

@@ -8,8 +8,8 @@ import structlog
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
+from haulway.clock import loop_speed
 from haulway.journal import committed
-from haulway.sim.clock import loop_speed
 from haulway.site.webhooks import History
 from haulway.store.book import SqlTaskBook
 from haulway.store.database import Database, Worker, cause, migrate, stored_format

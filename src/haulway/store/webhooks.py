@@ -22,10 +22,10 @@ from pathlib import Path
 import httpx
 import msgspec
 
+from haulway.clock import loop_speed
 from haulway.errors import InputError, RefusedError
 from haulway.flow.history import FeedEvent
 from haulway.journal import committed
-from haulway.sim.clock import loop_speed
 from haulway.site.webhooks import Webhook
 from haulway.store.store import Store
 

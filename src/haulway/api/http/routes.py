@@ -17,9 +17,9 @@ from haulway.api.backend import SafetyPlane
 from haulway.api.gateway import Gateway
 from haulway.api.http.guard import context_of, guarded
 from haulway.api.operation import Call, Operation
+from haulway.clock import loop_speed
 from haulway.errors import RefusedError
 from haulway.safety.reasons import Reason
-from haulway.sim.clock import loop_speed
 
 Query = TypeVar("Query")
 

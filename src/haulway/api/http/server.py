@@ -21,8 +21,8 @@ from haulway.api.http.console import console_routes
 from haulway.api.http.guard import with_edge
 from haulway.api.transport import split_address
 from haulway.api.usage import UsageMeter
+from haulway.clock import loop_speed
 from haulway.errors import InputError
-from haulway.sim.clock import loop_speed
 
 MAX_HEAD_BYTES = 64 << 10
 KEEP_ALIVE_S = 120  # longer than clients keep theirs, or a request could meet a closing connection

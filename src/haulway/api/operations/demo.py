@@ -8,8 +8,8 @@ import msgspec
 from haulway.api.backend import Backend
 from haulway.api.operation import Body, Call, operation
 from haulway.api.policy import ACTUATE, OBSERVE
+from haulway.clock import loop_speed
 from haulway.flow.tasks import Text
-from haulway.sim.clock import loop_speed
 
 FaultKind = Literal["stall", "estop", "misread", "lift_fault"]
 

@@ -6,9 +6,9 @@ from msgspec import Meta
 
 from haulway.api.operation import Body, Call, Limit, operation
 from haulway.api.policy import OBSERVE
+from haulway.clock import loop_speed
 from haulway.errors import RefusedError
 from haulway.flow.history import FeedPage, Figures, Past
-from haulway.sim.clock import loop_speed
 
 DAY_S = 86_400
 UnixTime = Annotated[float, Meta(ge=0, le=1e11)]

@@ -11,9 +11,9 @@ from haulway.cell.motor import MotorUnit
 from haulway.cell.orders import expect
 from haulway.cell.ports import CyclicMode
 from haulway.cell.streams import Stream, cycle, teleoperate
+from haulway.clock import loop_speed
 from haulway.errors import RefusedError
 from haulway.safety import Reason, Refusal
-from haulway.sim.clock import loop_speed
 
 OPEN_LIMIT_S = 10.0
 FEEDBACK_S = 0.1

@@ -26,12 +26,12 @@ from haulway.api.gateway import RATE_LIMITED, Gateway, RequestContext
 from haulway.api.identity import Caller, bearer_of
 from haulway.api.policy import POLICY_OF, Kind, Policy
 from haulway.api.rpc.messages import EXECUTION_NAMES, REASON_NAMES, command_of, feedback_of
+from haulway.clock import loop_speed
 from haulway.errors import RefusedError
 from haulway.safety import SafetyGate
 from haulway.safety.driver import Intent
 from haulway.safety.permits import Permit
 from haulway.safety.reasons import Reason
-from haulway.sim.clock import loop_speed
 
 log = structlog.get_logger()
 

@@ -101,7 +101,7 @@ def simulator(
 
     from haulway.apps.plant import run_simulator
     from haulway.apps.process import log_to_stderr
-    from haulway.sim.clock import run_at_speed
+    from haulway.clock import run_at_speed
     from haulway.site.load import load_site
 
     _check_speed(speed)

@@ -56,7 +56,7 @@ def serve(
     from haulway.apps import serve as app
     from haulway.apps.control import load_sound_site
     from haulway.apps.process import log_to_stderr, until_signalled
-    from haulway.sim.clock import run_at_speed
+    from haulway.clock import run_at_speed
 
     log_to_stderr()
     options = app.Options(
@@ -79,7 +79,7 @@ def demo(*, http: str = "127.0.0.1:8080", speed: Speed = 10) -> None:
 
     from haulway.apps import demo as app
     from haulway.apps.process import log_to_stderr, until_signalled
-    from haulway.sim.clock import run_at_speed
+    from haulway.clock import run_at_speed
 
     log_to_stderr(logging.WARNING)
     run_at_speed(until_signalled(app.demo(http)), speed)

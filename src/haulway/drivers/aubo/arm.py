@@ -16,12 +16,12 @@ from msgspec import Meta
 
 from haulway.cell.config import Mount
 from haulway.cell.ports import ArmState, Pose
+from haulway.clock import loop_speed
 from haulway.drivers.aubo.wire import PORT, Code, read_text
 from haulway.drivers.tcp.arm import POWER_LIMIT_S, STILL_RAD_S, ArmOptions, Port, TcpArm
 from haulway.drivers.tcp.link import TcpLink
 from haulway.errors import RefusedError
 from haulway.safety import Facts, Permit, Reason
-from haulway.sim.clock import loop_speed
 from haulway.site.sections import Name
 
 Link = TcpLink[dict[str, Any]]

@@ -10,9 +10,9 @@ from weakref import WeakValueDictionary
 
 import canopen
 
+from haulway.clock import loop_speed
 from haulway.drivers.cia402.objects import HEARTBEAT, NMT_OPERATIONAL, SYNC
 from haulway.safety.threads import Lane
-from haulway.sim.clock import loop_speed
 
 HEARTBEAT_S = 0.1
 

@@ -15,6 +15,7 @@ from msgspec import Meta
 
 from haulway.cell.config import Mount
 from haulway.cell.ports import ArmState, Pose
+from haulway.clock import loop_speed
 from haulway.drivers.huayan.wire import (
     PORT,
     ROBOT,
@@ -30,7 +31,6 @@ from haulway.drivers.tcp.arm import POWER_LIMIT_S, STILL_RAD_S, ArmOptions, Port
 from haulway.drivers.tcp.link import TcpLink
 from haulway.errors import RefusedError
 from haulway.safety import Facts, Permit, Reason
-from haulway.sim.clock import loop_speed
 
 Link = TcpLink[list[str]]
 Frame = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}(?![\s\S])")]  # a comma would shift the fields

@@ -14,8 +14,8 @@ from typing import Any
 from amqtt.broker import Broker
 from amqtt.errors import BrokerError
 
+from haulway.clock import loop_speed
 from haulway.errors import InputError
-from haulway.sim.clock import loop_speed
 
 HOST = "127.0.0.1"
 SHUTDOWN_LIMIT_S = 2.0

@@ -18,9 +18,9 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
+from haulway.clock import loop_speed
 from haulway.drivers.mqtt.address import BrokerAddress, parse_broker_url
 from haulway.drivers.mqtt.link import Handler, Subscription, Subscriptions
-from haulway.sim.clock import loop_speed
 
 KEEP_ALIVE_S = 15  # as VDA 5050 advises
 FIRST_RETRY_S = 0.1

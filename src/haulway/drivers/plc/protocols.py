@@ -5,12 +5,12 @@ from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any, Protocol
 
+from haulway.clock import loop_speed
 from haulway.drivers.plc.link import Allowed
 from haulway.drivers.plc.memory import PlcMemory
 from haulway.drivers.plc.program import SimulatedPlc
 from haulway.drivers.plc.scan import COUNTER_TOP, ScannedLink
 from haulway.errors import InputError, how_to_add
-from haulway.sim.clock import loop_speed
 from haulway.site.plc_map import Wiring
 
 CLASSES = {"modbus": "Modbus", "opcua": "OpcUa", "s7": "S7"}

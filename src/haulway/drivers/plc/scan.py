@@ -17,8 +17,8 @@ from typing import Protocol
 
 import structlog
 
+from haulway.clock import loop_speed
 from haulway.drivers.plc.link import BLANK, Allowed, Link, Value
-from haulway.sim.clock import loop_speed
 from haulway.site.plc import Plc
 from haulway.site.plc_addresses import Signal
 

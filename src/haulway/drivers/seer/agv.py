@@ -16,12 +16,12 @@ from msgspec import Meta
 
 from haulway.cell.config import Mount
 from haulway.cell.ports import Agv, AgvState, Navigation, Velocity
+from haulway.clock import loop_speed
 from haulway.drivers.seer import wire
 from haulway.drivers.seer.wire import Message, SeerClient, SeerLine, SeerRefusalError, TaskStatus
 from haulway.drivers.vendor.line import NoAnswerError, NotSentError
 from haulway.errors import RefusedError
 from haulway.safety import IDLE, Permit, Reason
-from haulway.sim.clock import loop_speed
 from haulway.site.sections import Name, Section
 
 SHOW_LIMIT_S = 2.0

@@ -14,6 +14,7 @@ from typing import TypeVar
 
 import msgspec
 
+from haulway.clock import loop_speed
 from haulway.drivers.sockets import abandon
 from haulway.drivers.vendor.line import (
     MAX_MESSAGE_BYTES,
@@ -26,7 +27,6 @@ from haulway.drivers.vendor.line import (
     decoded,
     last_look,
 )
-from haulway.sim.clock import loop_speed
 
 HEADER = struct.Struct(">BBHIH6x")  # sync, version, sequence, length of the body, message number
 SYNC, VERSION = 0x5A, 1

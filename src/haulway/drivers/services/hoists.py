@@ -13,13 +13,13 @@ from functools import partial
 import msgspec
 import structlog
 
+from haulway.clock import loop_speed
 from haulway.drivers.plc.handshake import Command
 from haulway.drivers.plc.link import BLANK, Allowed, Link, Value
 from haulway.drivers.plugin import AlarmBell
 from haulway.drivers.services import messages
 from haulway.drivers.vendor.line import Line, NoAnswerError, NotSentError, decoded, patiently, period_s, woken
 from haulway.drivers.vendor.options import PollSeconds, Timeout, WebOptions
-from haulway.sim.clock import loop_speed
 from haulway.site.plc_signals import LIFT
 
 log = structlog.get_logger()

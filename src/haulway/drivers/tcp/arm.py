@@ -15,8 +15,8 @@ from typing import Annotated, Generic
 from msgspec import Meta
 
 from haulway.cell.ports import Arm, ArmState, Pose, Timing
+from haulway.clock import loop_speed
 from haulway.drivers.tcp.link import Answer, TcpLink
-from haulway.sim.clock import loop_speed
 from haulway.site.sections import Name, Section
 
 Port = Annotated[int, Meta(ge=1, le=65535)]

@@ -10,10 +10,10 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
+from haulway.clock import loop_speed
 from haulway.drivers.sockets import abandon
 from haulway.errors import RefusedError
 from haulway.safety import Permit, Reason
-from haulway.sim.clock import loop_speed
 
 Answer = TypeVar("Answer")
 ANSWER_LIMIT_S = 2.0

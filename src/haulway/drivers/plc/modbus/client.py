@@ -8,10 +8,10 @@ from pymodbus import ModbusException
 from pymodbus.client import AsyncModbusTcpClient
 from pymodbus.pdu import ModbusPdu, PDUexception
 
+from haulway.clock import loop_speed
 from haulway.drivers.plc.blocks import BlockWire
 from haulway.drivers.plc.scan import WireError
 from haulway.drivers.sockets import abandon
-from haulway.sim.clock import loop_speed
 from haulway.site.plc import Plc
 from haulway.site.plc_addresses import BIT_TABLES, Endpoint, Signal
 

@@ -19,10 +19,10 @@ from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.uaerrors import UaError, UaStatusCodeError
 from cryptography import x509
 
+from haulway.clock import loop_speed
 from haulway.drivers.plc.link import Value
 from haulway.drivers.plc.scan import Readings, WireError, polled
 from haulway.drivers.sockets import abandon
-from haulway.sim.clock import loop_speed
 from haulway.site.plc import Plc
 from haulway.site.plc_addresses import Endpoint, Signal
 

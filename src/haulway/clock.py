@@ -1,0 +1,40 @@
+"""A real event loop whose clock may run faster than the wall's, for `--speed`."""
+
+import asyncio
+import selectors
+import time
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+
+class _Hurry(selectors.DefaultSelector):
+    speed = 1.0
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        return super().select(None if timeout is None else timeout / self.speed)
+
+
+class FastLoop(asyncio.SelectorEventLoop):
+    """A real loop whose clock runs `speed` times faster than the wall's."""
+
+    def __init__(self, speed: float) -> None:
+        selector = _Hurry()
+        selector.speed = self.speed = speed
+        self._start_s = time.monotonic()
+        super().__init__(selector)
+
+    def time(self) -> float:
+        return self._start_s + (time.monotonic() - self._start_s) * self.speed
+
+
+def loop_speed() -> float:
+    """Loop seconds per wall second. A network is no faster under a fast clock: scale its limits by this."""
+    loop = asyncio.get_running_loop()
+    return loop.speed if isinstance(loop, FastLoop) else 1.0
+
+
+def run_at_speed(main: Coroutine[Any, Any, Result], speed: float) -> Result:
+    with asyncio.Runner(loop_factory=None if speed == 1 else lambda: FastLoop(speed)) as runner:
+        return runner.run(main)
