@@ -25,7 +25,7 @@ def start(folder, text, **options):
     [
         ("", "lists no device"),
         (ARM.replace("[[arm]]", "[[arms]]"), "did you mean 'arm'"),
-        (ARM.replace("simulated", "abo"), r"\[\[arm\]\] arm: there is no arm driver 'abo'"),
+        (ARM.replace("simulated", "abo"), r"\[\[arm\]\] arm: driver 'abo' is not installed; there are: aubo"),
         (ARM.replace('driver = "simulated"', ""), "needs the key 'driver'"),
         (ARM + "options = { queu = 2 }", r"\[\[arm\]\] arm: unknown key 'queu'; did you mean 'queue'"),
         (ARM + ARM.replace("[[arm]]", "[[hand]]"), "another device has this name"),

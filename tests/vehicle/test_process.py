@@ -172,7 +172,7 @@ def test_over_tls_it_outlives_the_broker_says_goodbye_and_leaves_a_will(tmp_path
     [
         ("[motion]\nspead_m_s = 1", "did you mean 'speed_m_s'"),
         ("", "needs a [plc] table"),
-        ('[hardware]\nplc = "acme"', "no installed package offers 'acme'"),
+        ('[hardware]\nplc = "acme"', "plc 'acme' is not installed"),
         ('[plc]\nurl = "s7://127.0.0.1"', "speaks Modbus TCP"),
         ('broker = "127.0.0.1"', "expected mqtt://"),
     ],

@@ -1,4 +1,4 @@
-"""Addresses and TLS files, as both listeners need them."""
+"""TLS files, as both listeners need them."""
 
 import ssl
 from datetime import UTC, datetime
@@ -6,13 +6,6 @@ from pathlib import Path
 
 from haulway.errors import InputError
 from haulway.site.access import Access
-
-
-def split_address(address: str) -> tuple[str, int]:
-    host, _, port = address.rpartition(":")
-    if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
-        raise InputError(f"{address!r} is not an address: write HOST:PORT, such as 127.0.0.1:8080")
-    return host.strip("[]"), int(port)
 
 
 class Tls:

@@ -13,7 +13,7 @@ from typing import TextIO
 
 import structlog
 
-from haulway.addresses import is_loopback
+from haulway.addresses import is_loopback, split_address
 from haulway.clock import loop_speed
 from haulway.drivers.mqtt.address import parse_broker_url
 from haulway.drivers.mqtt.link import Link
@@ -21,7 +21,6 @@ from haulway.drivers.mqtt.network import NetworkLink
 from haulway.drivers.plc.program import SimulatedPlc
 from haulway.drivers.plc.protocols import PlcServer
 from haulway.drivers.services.simulator import HoistSimulator
-from haulway.drivers.vendor.options import split_address
 from haulway.drivers.vendor.stage import Stage, vendor_devices
 from haulway.errors import InputError
 from haulway.sim.floor import Floor

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
-from haulway.cell.config import Mount
+from haulway.cell.config import SIMULATED, Mount
 from haulway.cell.ports import Hardware
-from haulway.errors import InputError, how_to_add
+from haulway.drivers.installed import load_named
 
 Builder = Callable[[Mount], Hardware[Any]]
 
@@ -29,16 +29,8 @@ BUILT_IN: dict[tuple[str, str], str] = {
 
 def find_driver(kind: str, name: str, place: str) -> Builder:
     group = f"haulway.cell.{kind}"
-    offered = {entry.name: entry for entry in entry_points(group=group)}
-    offered |= {
-        each: EntryPoint(each, target, group) for (of, each), target in BUILT_IN.items() if of == kind
-    }
-    if name not in offered:
-        known = ", ".join(sorted(["simulated", *offered]))
-        raise InputError(f"{place}: there is no {kind} driver {name!r}; there are: {known}")
-    try:
-        builder: Builder = offered[name].load()
-    except (ImportError, AttributeError) as error:
-        advice = "".join(f"; {how_to_add(extra)}" for extra in offered[name].extras)
-        raise InputError(f"{place}: the driver {name!r} cannot be loaded: {error}{advice}") from None
+    built_in = [EntryPoint(each, target, group) for (of, each), target in BUILT_IN.items() if of == kind]
+    builder: Builder = load_named(
+        [*entry_points(group=group), *built_in], name, f"{place}: driver", [SIMULATED]
+    )
     return builder

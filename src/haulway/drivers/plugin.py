@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from importlib.metadata import entry_points
 from typing import Protocol
 
-from haulway.errors import InputError
+from haulway.drivers.installed import load_named
 from haulway.flow.ports import Carrier, CarrierNews
 from haulway.journal import Journal
 from haulway.safety import SafetyGate
@@ -53,14 +53,6 @@ Builder = Callable[[Surroundings, Sequence[Section]], Plugin]
 
 
 def find_builder(site: Site, section: Section) -> Builder:
-    installed = entry_points(group=GROUP)
-    where = f"{site.path}: {section.name}: driver {section.driver!r}"
-    if section.driver not in installed.names:
-        raise InputError(
-            f"{where} is not installed; there are: {', '.join(sorted({'plc', *installed.names}))}"
-        )
-    try:
-        builder: Builder = installed[section.driver].load()
-    except ImportError as error:
-        raise InputError(f"{where} cannot be loaded: {error}") from None
+    place = f"{site.path}: {section.name}: driver"
+    builder: Builder = load_named(entry_points(group=GROUP), section.driver, place, ["plc"])
     return builder

@@ -13,13 +13,12 @@ from litestar.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.server import ServerState
 
-from haulway.addresses import is_loopback, join_address
+from haulway.addresses import is_loopback, join_address, split_address
 from haulway.api.backend import Backend, SafetyPlane
 from haulway.api.gateway import Gateway, Listener
 from haulway.api.http.app import build_app, build_standby_app
 from haulway.api.http.console import console_routes
 from haulway.api.http.guard import with_edge
-from haulway.api.transport import split_address
 from haulway.api.usage import UsageMeter
 from haulway.clock import loop_speed
 from haulway.errors import InputError
@@ -95,7 +94,7 @@ class _Connection(HttpToolsProtocol):
 
 
 def _bind(address: str) -> socket.socket:
-    host, port = split_address(address)
+    host, port = split_address(address, any_free=True)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)  # asyncio then sets NODELAY
     try:
@@ -129,7 +128,7 @@ def serve_standby(gateway: Gateway, address: str, why: Callable[[], str]) -> Abs
 
 @asynccontextmanager
 async def _serve(app: ASGIApp, gateway: Gateway, address: str) -> AsyncIterator[str]:
-    host, _ = split_address(address)
+    host, _ = split_address(address, any_free=True)
     gateway.check_listener(address, is_loopback(host))
     config = uvicorn.Config(
         with_edge(app),

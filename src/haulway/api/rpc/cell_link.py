@@ -5,10 +5,10 @@ from typing import Any
 
 import grpc
 
+from haulway.addresses import split_address
 from haulway.api.rpc.cell_messages import service_named, state_of, written
 from haulway.api.rpc.client import stub
 from haulway.api.rpc.dialling import credentials_of, dial, refusal_in
-from haulway.api.transport import split_address
 from haulway.api.v1 import cell_work_pb2 as work
 from haulway.cell.cell import CellState
 from haulway.cell.interlock import SiteWord

@@ -9,12 +9,11 @@ import grpc
 from grpc_health.v1 import health_pb2
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
-from haulway.addresses import is_loopback, join_address
+from haulway.addresses import is_loopback, join_address, split_address
 from haulway.api.gateway import Gateway, Listener, RequestContext
 from haulway.api.policy import DIAGNOSE, PUBLIC
 from haulway.api.rpc.dialling import PINGS
 from haulway.api.rpc.service import Service
-from haulway.api.transport import split_address
 from haulway.errors import InputError, RefusedError
 from haulway.safety.reasons import Reason
 
@@ -24,7 +23,7 @@ CLOSE_LIMIT_S = 1.0
 @asynccontextmanager
 async def serve_grpc(gateway: Gateway, address: str, services: Sequence[Service]) -> AsyncIterator[str]:
     """`address` is HOST:PORT or unix:PATH. Yields it, with the real port in place of 0."""
-    host = None if address.startswith("unix:") else split_address(address)[0]
+    host = None if address.startswith("unix:") else split_address(address, any_free=True)[0]
     loopback = host is None or is_loopback(host)
     gateway.check_listener(address, loopback)
     server = grpc.aio.server(

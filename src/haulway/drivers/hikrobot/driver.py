@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from haulway.addresses import split_address
 from haulway.drivers.plugin import Section, Surroundings
 from haulway.drivers.vendor.carrier import Parts, Robot, Transport
 from haulway.drivers.vendor.line import (
@@ -34,7 +35,6 @@ from haulway.drivers.vendor.options import (
     open_line,
     options_of,
     place_of,
-    split_address,
     token_of,
 )
 from haulway.drivers.vendor.server_fleet import Course, Progress, ServerFleet

@@ -5,10 +5,10 @@ Every entry in `haulway.vehicle.actions` is a sequence of `ActionKind`, and all 
 """
 
 from dataclasses import dataclass
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import entry_points
 from typing import Any
 
-from haulway.errors import InputError
+from haulway.drivers.installed import load, load_named
 from haulway.vehicle.config import ControllerConfig
 from haulway.vehicle.drive_gate import DriveGate
 from haulway.vehicle.jobs import ActionKind
@@ -26,19 +26,9 @@ class Mount:
 
 
 def build_part(part: str, name: str, mount: Mount) -> Any:
-    installed = entry_points(group=f"haulway.vehicle.{part}")
-    if name not in installed.names:
-        known = ", ".join(sorted(installed.names)) or "none"
-        raise InputError(f"[hardware] {part}: no installed package offers {name!r}; installed: {known}")
-    return _load(installed[name])(mount)
+    return load_named(entry_points(group=f"haulway.vehicle.{part}"), name, f"[hardware] {part}")(mount)
 
 
 def installed_actions() -> list[ActionKind]:
-    return [kind for entry in entry_points(group="haulway.vehicle.actions") for kind in _load(entry)]
-
-
-def _load(entry: EntryPoint) -> Any:
-    try:
-        return entry.load()
-    except (ImportError, AttributeError) as error:
-        raise InputError(f"the entry point {entry.name} = {entry.value} cannot be loaded: {error}") from None
+    entries = entry_points(group="haulway.vehicle.actions")
+    return [kind for entry in entries for kind in load(entry, "the set of actions")]

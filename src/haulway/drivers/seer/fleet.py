@@ -16,6 +16,7 @@ from typing import Annotated
 
 import msgspec
 
+from haulway.addresses import split_address
 from haulway.drivers.plc.channel import Fate
 from haulway.drivers.plugin import Section, Surroundings
 from haulway.drivers.seer import wire
@@ -39,7 +40,6 @@ from haulway.drivers.vendor.options import (
     options_of,
     place_of,
     refuse_fast_clock,
-    split_address,
 )
 from haulway.errors import InputError
 from haulway.safety import Intent
