@@ -3,12 +3,14 @@
 A kernel is a plain function over arrays, whose helpers are `register_jitable` and live in the same file
 (numba's cache watches only that file). It gives the same results compiled or not.
 
-By default the first call compiles, or loads from the cache. After `compile_in_background`, calls run
-uncompiled while another process fills the cache: in a thread, the compiler would fight the loop for the GIL.
+The first call loads it from the cache, or else compiles it. After `compile_in_background`, calls run uncompiled
+instead while another process fills the cache: in a thread, the compiler would fight the loop for the GIL.
 """
 
 import atexit
-import gc
+import contextlib
+import functools
+import os
 import pickle
 import subprocess
 import sys
@@ -21,12 +23,14 @@ from numba.core import event
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Signature = tuple[Any, ...]
 COMPILE_LIMIT_S = 900
 # For a kernel that allocates nothing. Counting references to each array of a tuple, at each call of a helper,
 # otherwise takes most of its time.
 LEAN: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
 
 _in_background = False
+_compiling = False  # a thread may then hold numba's lock for long, which even a load from the cache needs
 
 
 def compile_in_background() -> None:
@@ -36,26 +40,31 @@ def compile_in_background() -> None:
 
 def on_first_compile(tell: Callable[[], object]) -> None:
     """Calls `tell` when the cache first lacks a kernel, so that a command can say why it waits."""
-    event.register("numba:compile", _Once(tell))  # type: ignore[no-untyped-call]
+    event.register("numba:compile", _OnCompile(functools.cache(tell)))  # type: ignore[no-untyped-call]
 
 
-class _Once(event.Listener):
-    def __init__(self, tell: Callable[[], object]) -> None:
-        self._untold = [tell]
+class _OnCompile(event.Listener):
+    def __init__(self, call: Callable[[], object]) -> None:
+        self._call = call
 
     def on_start(self, _: event.Event) -> None:
-        if self._untold:
-            self._untold.pop()()
+        self._call()
 
     def on_end(self, _: event.Event) -> None:
         pass
 
 
-def _dispatcher(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+def _refuse() -> None:
+    raise RuntimeError("the cache lacks this kernel")
+
+
+def _entry_point(function: Callable[..., Any], options: dict[str, Any], signature: Signature) -> Any:
+    """It skips numba's typing of the arguments, which for named tuples costs more than a search."""
     try:
-        return numba.njit(cache=True, **options)(function)
+        dispatcher = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return numba.njit(**options)(function)
+        dispatcher = numba.njit(**options)(function)
+    return dispatcher.compile(signature)
 
 
 class Kernel(Generic[Arguments, Result]):
@@ -76,17 +85,23 @@ class Kernel(Generic[Arguments, Result]):
         if not self._started:
             self._started = True
             signature = tuple(numba.typeof(argument) for argument in args)  # type: ignore[no-untyped-call]
-            if _in_background:
-                threading.Thread(target=self._compile_elsewhere, args=(signature,), daemon=True).start()
-            else:
-                self._load(signature)
+            (self._load_or_delegate if _in_background else self._load)(signature)
         return (self._fast or self._plain)(*args, **kwargs)
 
-    def _load(self, signature: tuple[Any, ...]) -> None:
-        # The entry point skips numba's typing of the arguments, which for named tuples costs more than a search.
-        self._fast = _dispatcher(self._plain, self._options).compile(signature)
+    def _load(self, signature: Signature) -> None:
+        self._fast = _entry_point(self._plain, self._options, signature)
 
-    def _compile_elsewhere(self, signature: tuple[Any, ...]) -> None:
+    def _load_or_delegate(self, signature: Signature) -> None:
+        global _compiling
+        if not _compiling:
+            refusing = event.install_listener("numba:compile", _OnCompile(_refuse))
+            with contextlib.suppress(RuntimeError), refusing:
+                self._load(signature)
+        if not self._fast:
+            _compiling = True
+            threading.Thread(target=self._compile_elsewhere, args=(signature,), daemon=True).start()
+
+    def _compile_elsewhere(self, signature: Signature) -> None:
         # Its own session keeps a Ctrl-C in the terminal from reaching it, and -P a file in the current
         # folder, such as a site's own random.py, from standing in for a module.
         child = subprocess.Popen(
@@ -95,9 +110,8 @@ class Kernel(Generic[Arguments, Result]):
         atexit.register(child.kill)
         child.communicate(pickle.dumps((self._plain, self._options, signature)), COMPILE_LIMIT_S)
         self._load(signature)
-        gc.freeze()  # numba's tables are so many objects that walking them holds the loop for a tenth of a second
 
 
 if __name__ == "__main__":
-    plain, settings, types = pickle.load(sys.stdin.buffer)
-    _dispatcher(plain, settings).compile(types)
+    os.nice(10)  # the plant is at work meanwhile
+    _entry_point(*pickle.load(sys.stdin.buffer))
