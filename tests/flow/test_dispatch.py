@@ -271,3 +271,46 @@ def test_a_site_that_no_longer_fits_the_stored_work_is_refused(tmp_path):
             Dispatcher(site, journal, MemoryTaskBook(journal), rig.gate, rig.loop.time)
 
     run_virtual(main())
+
+
+@pytest.mark.parametrize("change", ["priority", "redirect", "taken off"])
+def test_a_station_without_a_reader_knows_its_pallets_by_the_order_of_their_tasks(tmp_path, change):
+    file = Campus(buildings=1, floors=2).write(tmp_path)
+    file.write_text(file.read_text() + '\n[[station]]\nname = "B1_L1_01"\nsensing = "sensor"\n')
+
+    async def main():
+        rig = Rig(load_site(file))
+        rig.gate.dispatching = False
+
+        async def shows(occupied):
+            rig.flow.sense("B1_L1_01", occupied, None)
+            await asyncio.sleep(10)
+
+        first, second = (rig.order(name, f"P{name}", "B1_L1_01", "B1_L2_04", place=False) for name in "AB")
+        if change == "priority":
+            rig.do.reprioritise("A", 5)
+        elif change == "redirect":
+            rig.do.redirect("A", "B1_L2_05")
+        else:
+            await shows(True)
+            await shows(False)
+            assert first.location is None
+        await shows(True)
+        assert (first.location, second.location) == ("B1_L1_01", None)
+
+    run_virtual(main())
+
+
+@on_campus
+async def test_tasks_that_queue_at_a_source_are_expected_in_their_order(rig):
+    def expected():
+        return [rig.flow.explain(task_id).eta_unix_s for task_id in rig.flow.open_tasks]
+
+    for number in range(4):
+        rig.order(f"T{number}", f"P{number}", SOURCE, DESTINATION)
+    await asyncio.sleep(5)
+    before = expected()
+    rig.order("T4", "P4", SOURCE, DESTINATION)
+    assert expected()[:4] == before and all(one < other for one, other in pairwise(expected()))
+    rig.do.cancel("T1")
+    assert expected()[:4] == before

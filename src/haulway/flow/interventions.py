@@ -46,9 +46,8 @@ class Interventions:
         network = board.register.network
         if trip is None:
             legs = board.register.legs_along(network.fastest(task.source, destination), 0)
-            board.register.set_awaited(task, False)
-            task.destination, task.legs = destination, legs
-            board.register.set_awaited(task, True)
+            with board.register.revising(task):
+                task.destination, task.legs = destination, legs
             board.register.tell(task, "redirected")
             return task
         self._not_cancelled(trip)
@@ -66,9 +65,8 @@ class Interventions:
     def reprioritise(self, task_id: str, priority: int) -> Task:
         task, trip = self._task(task_id)
         register = self._board.register
-        register.set_awaited(task, False)
-        task.priority = priority
-        register.set_awaited(task, trip is None)
+        with register.revising(task):
+            task.priority = priority
         register.tell(task, "reprioritised")
         self._board.rebook(trip if trip and not trip.flight else None)
         return task

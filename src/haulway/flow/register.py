@@ -3,8 +3,10 @@
 A pallet is in at most one open task. Ended tasks live in the task book only.
 """
 
+import itertools
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from haulway.errors import InputError, RefusedError
 from haulway.flow.network import Network, Route
@@ -30,6 +32,7 @@ class Register:
         self.awaited: dict[str, dict[str, Task]] = {name: {} for name in site.stations}
         self.awaited_priorities: dict[str, Counter[int]] = {name: Counter() for name in site.stations}
         self.awaited_work_s: Counter[str] = Counter()  # what they will ask of each lift and hand-over
+        self._turns: dict[str, dict[str, int]] = {}  # for the sources that `turn` was asked about
         for task in book.open_tasks():
             try:
                 if task.location is None:
@@ -99,15 +102,42 @@ class Register:
         self.set_awaited(task, task.location is None)
 
     def set_awaited(self, task: Task, awaited: bool) -> None:
-        """Take a task out before its priority or legs change, and put it back afterwards."""
         waiting = self.awaited.get(task.source, {})
         if awaited == (task.id in waiting):
             return
         if awaited:
             waiting[task.id] = task
+            if turns := self._turns.get(task.source):
+                turns[task.id] = len(waiting)
         else:
             del waiting[task.id]
-        sign = 1 if awaited else -1
+            self._turns.pop(task.source, None)
+        self._count(task, 1 if awaited else -1)
+
+    def await_again(self, task: Task) -> None:
+        """It has its old turn back: a station without a reader knows its pallets by their order alone."""
+        self.set_awaited(task, True)
+        if waiting := self.awaited.get(task.source):
+            self.awaited[task.source] = {id: other for id, other in self.open.items() if id in waiting}
+            self._turns.pop(task.source, None)
+
+    def turn(self, task: Task) -> int:
+        """An awaited task's number in the queue at its source, from 1."""
+        if task.source not in self._turns:
+            self._turns[task.source] = dict(zip(self.awaited[task.source], itertools.count(1)))
+        return self._turns[task.source][task.id]
+
+    @contextmanager
+    def revising(self, task: Task) -> Iterator[None]:
+        """For a change of its priority or its legs. An awaited task keeps its turn."""
+        awaited = task.id in self.awaited.get(task.source, ())
+        if awaited:
+            self._count(task, -1)
+        yield
+        if awaited:
+            self._count(task, 1)
+
+    def _count(self, task: Task, sign: int) -> None:
         priorities = self.awaited_priorities[task.source]
         priorities[task.priority] += sign
         if not priorities[task.priority]:

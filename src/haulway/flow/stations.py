@@ -244,7 +244,7 @@ class Stations:
         task.location = task.placed_unix_s = None
         if task.status is TaskStatus.RUNNING:
             task.status = TaskStatus.PENDING
-        board.register.set_awaited(task, True)
+        board.register.await_again(task)
         board.register.tell(task, "unplaced")
         board.rebook()
 

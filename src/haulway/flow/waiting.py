@@ -182,7 +182,5 @@ class Explainer:
         if trip or ahead is None or not ahead.booked:
             return board.wall_s() + own_s
         leaves_s = max(ahead.stays[1].due_s, board.now_s())
-        turns = next(
-            turn for turn, other in enumerate(board.register.awaited[task.source], 1) if other == task.id
-        )
+        turns = board.register.turn(task)
         return board.wall_s() + leaves_s - board.now_s() + turns * (leaves_s - ahead.since_s) + own_s
