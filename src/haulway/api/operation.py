@@ -59,11 +59,12 @@ class Call:
     def principal(self) -> str:
         return self.context.principal.id
 
-    def flow(self) -> Interventions:
-        """Refuses while the store is down: the change would be in force, and gone after a restart."""
+    async def flow(self) -> Interventions:
+        """To be used at once. Refuses while the store is down, since a restart would undo the change."""
+        interventions = await self.backend.dispatcher.between_passes()
         if not self.backend.gate.store_writable:
             raise RefusedError(Reason.STORE_UNAVAILABLE, "the database cannot be written; try again later")
-        return self.backend.dispatcher.interventions
+        return interventions
 
 
 @dataclass(frozen=True, eq=False)

@@ -109,7 +109,7 @@ class Dispatcher:
             yield
 
     async def between_passes(self) -> Interventions:
-        """For changes that come often, such as scans."""
+        """Unlike `interventions`, this lets a pass that has paused end at its own pace."""
         await self._passes.wait()
         return self.interventions
 

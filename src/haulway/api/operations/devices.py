@@ -66,5 +66,5 @@ def _carries(call: Call, name: str) -> bool:
 
 async def _tell_flow(call: Call, name: str, outage: Outage | None) -> None:
     if _carries(call, name):
-        call.flow().set_outage(name, outage)
+        (await call.flow()).set_outage(name, outage)
         await call.backend.dispatcher.stored()

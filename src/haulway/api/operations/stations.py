@@ -37,30 +37,28 @@ async def list_stations(call: Call) -> Items[StationView]:
 @operation("POST", "arrivals", ACTUATE)
 async def report_arrival(call: Call, body: Arrival) -> StationView:
     """Says which pallet is on a station: a scan where there is no sensor, or a tag keyed in."""
-    await call.backend.dispatcher.between_passes()
-    call.flow().arrival(body.station, body.pallet)
+    (await call.flow()).arrival(body.station, body.pallet)
     return await _stored_view(call, body.station)
 
 
 @operation("POST", "removals", ACTUATE)
 async def report_removal(call: Call, body: Removal) -> StationView:
     """Says that the pallet was taken off a station that has no sensor."""
-    await call.backend.dispatcher.between_passes()
-    call.flow().removal(body.station)
+    (await call.flow()).removal(body.station)
     return await _stored_view(call, body.station)
 
 
 @operation("POST", "stations/{name}/read-again", CONFIGURE)
 async def read_tag_again(call: Call, name: str, body: Body) -> StationView:
     """Asks the station's reader to read the tag again."""
-    call.flow().read_again(_known(call, name))
+    (await call.flow()).read_again(_known(call, name))
     return await _stored_view(call, name)
 
 
 @operation("POST", "stations/{name}/reject", ACTUATE, creates=True)
 async def reject_pallet(call: Call, name: str, body: Reject) -> TaskView:
     """Makes a task that takes a wrong or unknown pallet to a reject station."""
-    task = call.flow().reject(_known(call, name), body.to)
+    task = (await call.flow()).reject(_known(call, name), body.to)
     call.created = True
     return await stored_view(call, task)
 
@@ -68,14 +66,14 @@ async def reject_pallet(call: Call, name: str, body: Reject) -> TaskView:
 @operation("POST", "stations/{name}/out-of-service", CONFIGURE)
 async def take_station_out(call: Call, name: str, body: StationOutage) -> StationView:
     """No more pallets go to the station. Flow goes round it, or waits and says so."""
-    call.flow().set_outage(_known(call, name), "draining" if body.drain else "out_of_service")
+    (await call.flow()).set_outage(_known(call, name), "draining" if body.drain else "out_of_service")
     return await _stored_view(call, name)
 
 
 @operation("POST", "stations/{name}/in-service", ACTUATE)
 async def return_station(call: Call, name: str, body: Body) -> StationView:
     """Puts a station back in service."""
-    call.flow().set_outage(_known(call, name), None)
+    (await call.flow()).set_outage(_known(call, name), None)
     return await _stored_view(call, name)
 
 

@@ -236,7 +236,7 @@ async def _find(call: Call, task_id: str) -> Task:
 async def _change(
     call: Call, task_id: str, how: Callable[[Interventions, str, *More], Task], *more: *More
 ) -> TaskView:
-    task = await _find(call, task_id)
+    task, flow = await _find(call, task_id), await call.flow()
     if task.ended:  # flow knows only open tasks, and would call this one unknown
         raise RefusedError("TASK_ENDED", f"task {task_id} is {task.status}")
-    return await stored_view(call, how(call.flow(), task_id, *more))
+    return await stored_view(call, how(flow, task_id, *more))
