@@ -32,6 +32,7 @@ from haulway.flow.network import Network
 from haulway.journal import Disk, Event, MemoryJournal
 from haulway.safety import MemoryAudit, SafetyGate
 from haulway.sim.plant import Move
+from haulway.sim.report.recording import Recording
 from haulway.site.model import Site
 from haulway.site.problems import Problems
 from haulway.site.task_list import ListedTask, read_task_list
@@ -204,3 +205,24 @@ class Simulation:
     def _deliver(self, event: Event) -> None:
         for hear in self.on_event:
             hear(event)
+
+
+def start_simulation(
+    site: Site,
+    tasks: Sequence[ListedTask],
+    seed: int,
+    faults: bool,
+    trace: TextIO | None,
+    tell: Callable[[str], object] | None = None,
+) -> Simulation:
+    """A whole run. A `Recording` as the trace also keeps all else that a report needs."""
+    recorded = isinstance(trace, Recording)
+    if faults:
+        from haulway.apps.faults.drill import Drill  # its operator needs the whole API
+
+        simulation: Simulation = Drill(site, tasks, seed=seed, trace=trace, keep_spans=recorded, tell=tell)
+    else:
+        simulation = Simulation(site, tasks, seed=seed, trace=trace, keep_spans=recorded, keep_ended=False)
+    if isinstance(trace, Recording):
+        trace.watch(simulation.plant.hardware, simulation.plant.people, simulation.plant.vendors.robots)
+    return simulation

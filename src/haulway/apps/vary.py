@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 
 from haulway.apps.process import log_to_stderr
-from haulway.apps.sim import Outcome, Simulation
+from haulway.apps.sim import Outcome, start_simulation
 from haulway.errors import InputError
 from haulway.sim.clock import run_virtual
 from haulway.sim.report.comparison import Comparison, Row, Trial, compare, row_of
@@ -72,17 +72,7 @@ def record(
 ) -> tuple[Outcome, Run]:
     async def run() -> tuple[Outcome, Run]:
         recording = Recording()
-        if faults:
-            from haulway.apps.faults.drill import Drill  # its operator needs the whole API
-
-            simulation: Simulation = Drill(site, tasks, seed=seed, trace=recording, keep_spans=True)
-        else:
-            simulation = Simulation(
-                site, tasks, seed=seed, trace=recording, keep_spans=True, keep_ended=False
-            )
-        with simulation:
-            plant = simulation.plant
-            recording.watch(plant.hardware, plant.people, plant.vendors.robots)
+        with start_simulation(site, tasks, seed, faults, recording) as simulation:
             return await simulation.run(), recording.run()
 
     return run_virtual(run())
