@@ -17,12 +17,13 @@ from haulway.flow.passes import Passes
 from haulway.flow.ports import Carrier, CarrierReport, Errand, TaskBook
 from haulway.flow.register import Register
 from haulway.flow.steps import Act, Steps
-from haulway.flow.tasks import Leg, LegStatus
+from haulway.flow.tasks import Leg, LegStatus, Task, TaskStatus
 from haulway.flow.timetable import Aim, Place, Timetable, Trip
 from haulway.journal import Journal
 from haulway.site.model import Sensing, Site
 
 LINK_LAG_S = 2.0  # a sensor and a carrier may tell of one event this far apart
+TASK_ALARMS = ("pallet_missing", "dispatch_refused", "outcome_unknown", "no_refuge")
 Outage = Literal["draining", "out_of_service"]
 
 
@@ -98,7 +99,7 @@ class Board:
         self.timetable.restore(self.register.open, self.now_s())
         self.trips = self.timetable.trips
         self.closed: dict[str, str] = {}  # the stations that take no pallet, and why
-        self.network = Network(site, self._serves, self.closed)
+        self.network = Network(site, self.serves, self.closed)
         self._served: dict[tuple[str, str], bool] = {}
         self.in_cells = {station for cell in site.cells.values() for station in cell.stations}
         self.stations = self._load_stations(unsensed)
@@ -153,6 +154,11 @@ class Board:
         self.upset = True
         self.wake()
 
+    def end(self, task: Task, status: TaskStatus) -> None:
+        self.register.end(task, status)
+        for kind in TASK_ALARMS:
+            self.alarms.clear(kind, task.id)
+
     def set_closed(self, station: str, why: str | None) -> None:
         if self.closed.get(station) == why:
             return
@@ -174,7 +180,7 @@ class Board:
             trip.trouble = why
             self.rebook()
 
-    def _serves(self, group: str, station: str) -> bool:
+    def serves(self, group: str, station: str) -> bool:
         if (group, station) not in self._served:
             self._served[group, station] = bool(self.working_at(group, station))
         return self._served[group, station]

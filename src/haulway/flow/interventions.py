@@ -30,8 +30,7 @@ class Interventions:
         task, trip = self._task(task_id)
         task.note = note or "cancelled by a person"
         if trip is None:
-            self._board.register.end(task, TaskStatus.CANCELLED)
-            self._board.alarms.clear("pallet_missing", task.id)
+            self._board.end(task, TaskStatus.CANCELLED)
             self._review_all(task.pallet)
         else:
             task.status = TaskStatus.RUNNING if task.status is TaskStatus.HELD else task.status
@@ -123,13 +122,9 @@ class Interventions:
             raise RefusedError(
                 "INVALID_PLACE", f"{place} was not to carry this pallet now; put it on a station first"
             )
-        if trip and trip.flight and not trip.flight.doubt and not self._errands.recall(trip):
-            mover = board.carrier_of(trip)
-            if mover and mover.report.available:
-                raise RefusedError(
-                    "TRANSFER_UNDER_WAY", f"{mover.name} is handling this pallet; stop it first"
-                )
-        if trip is None:
+        if trip:
+            self._take_from_carrier(trip)
+        else:
             assert station
             trip = self._stations.begin(task, station)
         old = [
@@ -148,6 +143,15 @@ class Interventions:
         for seen in dict.fromkeys([*old, *filter(None, [station])]):
             self._stations.review(seen)
         return task
+
+    def _take_from_carrier(self, trip: Trip) -> None:
+        """A person's word counts only against a carrier that is not at work on the pallet."""
+        if trip.flight and not trip.flight.doubt and not self._errands.recall(trip):
+            mover = self._board.carrier_of(trip)
+            if mover and mover.report.available:
+                raise RefusedError(
+                    "TRANSFER_UNDER_WAY", f"{mover.name} is handling this pallet; stop it first"
+                )
 
     def _put(self, trip: Trip, name: str, running: Leg | None) -> None:
         board, task = self._board, trip.task
@@ -179,6 +183,7 @@ class Interventions:
                     "PALLET_NOT_MISSING",
                     f"pallet {task.pallet} is on {task.location}; cancel the task instead",
                 )
+            self._take_from_carrier(trip)
             if station and station.facts.keyed == task.pallet:
                 self._stations.key_in(station, None)
         task.note, task.location = (
@@ -189,8 +194,7 @@ class Interventions:
         if trip:
             self._progress.end(trip, TaskStatus.CANCELLED, rests=False)
         else:
-            board.register.end(task, TaskStatus.CANCELLED)
-            board.alarms.clear("pallet_missing", task.id)
+            board.end(task, TaskStatus.CANCELLED)
         return task
 
     def arrival(self, station_name: str, pallet: str) -> None:

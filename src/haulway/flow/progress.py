@@ -20,7 +20,6 @@ FIRST_BACK_OFF_S = 1
 MAX_BACK_OFF_S = 60
 REFUSALS_TO_ALARM = 3
 UNHELD_SHARE = 0.3  # a drop that had GO within this share of its travel shows the real travel time
-TASK_ALARMS = ("pallet_missing", "dispatch_refused", "outcome_unknown", "no_refuge")
 
 
 class Progress:
@@ -120,9 +119,7 @@ class Progress:
         station = board.stations.get(trip.place.name)
         self._errands.forget(trip)
         board.timetable.end(trip)
-        board.register.end(trip.task, status)
-        for kind in TASK_ALARMS:
-            board.alarms.clear(kind, trip.task.id)
+        board.end(trip.task, status)
         if station:
             if rests:
                 self._stations.rest(station, trip.task.pallet, ours=True)

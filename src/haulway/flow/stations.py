@@ -238,15 +238,19 @@ class Stations:
         return trip
 
     def unplace(self, trip: Trip) -> None:
-        """A pallet that never left its source was taken off again, so its task waits for it as before."""
+        """A pallet that never left its source was taken off again. Unless cancelled, its task waits as before."""
         board, task = self._board, trip.task
         board.timetable.end(trip)
         task.location = task.placed_unix_s = None
+        board.rebook()
+        if trip.aim is Aim.SET_DOWN:
+            board.end(task, TaskStatus.CANCELLED)
+            return
         if task.status is TaskStatus.RUNNING:
             task.status = TaskStatus.PENDING
+        board.alarms.clear("dispatch_refused", task.id)
         board.register.await_again(task)
         board.register.tell(task, "unplaced")
-        board.rebook()
 
     def _set_alarm(self, station: StationState, alarm: tuple[str, str] | None) -> None:
         board = self._board

@@ -173,8 +173,7 @@ class Explainer:
             Hop(leg.carrier, leg.source, leg.destination) for leg in task.legs if leg.finished_unix_s is None
         )
         if any(
-            hop.destination in board.closed or not board.working_at(hop.carrier, hop.destination)
-            for hop in route
+            hop.destination in board.closed or not board.serves(hop.carrier, hop.destination) for hop in route
         ) and not board.network.routes(route[0].source, (task.destination,), choice=False):
             return None
         own_s = board.register.network.route_s(route)
