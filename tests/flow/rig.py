@@ -17,8 +17,8 @@ from haulway.journal import MemoryJournal
 
 
 class Rig:
-    def __init__(self, site, seed=0, jitter=0.0, pauses=False):
-        self.pauses = pauses
+    def __init__(self, site, seed=0, jitter=0.0, pauses=False, unsensed=()):
+        self.pauses, self.unsensed = pauses, unsensed
         self.site, self.dice, self.jitter = site, random.Random(seed), jitter
         self.loop = asyncio.get_running_loop()
         self.on = dict.fromkeys(site.stations)  # station -> pallet
@@ -43,7 +43,13 @@ class Rig:
         self.journal = MemoryJournal(self.disk, self.events.append)
         self.book = MemoryTaskBook(self.journal)
         self.flow = Dispatcher(
-            self.site, self.journal, self.book, self.gate, self.loop.time, replay=not self.pauses
+            self.site,
+            self.journal,
+            self.book,
+            self.gate,
+            self.loop.time,
+            self.unsensed,
+            replay=not self.pauses,
         )
         for name, carrier in self.carriers.items():
             self.flow.attach(name, carrier)

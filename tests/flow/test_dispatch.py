@@ -314,3 +314,56 @@ async def test_tasks_that_queue_at_a_source_are_expected_in_their_order(rig):
     assert expected()[:4] == before and all(one < other for one, other in pairwise(expected()))
     rig.do.cancel("T1")
     assert expected()[:4] == before
+
+
+@on_campus
+async def test_a_cancel_stands_if_the_pallet_is_taken_off_while_its_vehicle_cannot_be_recalled(rig):
+    task = rig.order("T", "P", SOURCE, DESTINATION)
+    await rig.until(lambda: given(rig))
+    [vehicle] = [carrier for carrier in rig.carriers.values() if given(rig)[0] in carrier.errands]
+    vehicle.recall = lambda command_id: False
+    rig.do.cancel("T")
+    rig.put(SOURCE, None)
+    await rig.finish(limit_s=600)
+    assert (task.status, task.location, alarms(rig)) == (TaskStatus.CANCELLED, None, [])
+
+
+@on_campus
+async def test_no_alarm_about_refusals_outlasts_the_pallet_that_was_refused(rig):
+    for carrier in rig.carriers.values():
+        carrier.refusals = 99
+    rig.order("T", "P", SOURCE, DESTINATION)
+    await rig.until(lambda: ("dispatch_refused", "T") in alarms(rig))
+    rig.put(SOURCE, None)
+    await rig.until(lambda: alarms(rig) == [("pallet_missing", "T")], limit_s=600)
+    rig.do.cancel("T")
+    assert alarms(rig) == []
+
+
+@pytest.mark.parametrize("tag", ["\x0201\x1d17", "P\0P", "9" * 200])
+def test_the_task_of_a_rejected_pallet_with_a_garbled_tag_survives_a_restart(tag):
+    async def main():
+        rig = Rig(campus())
+        rig.put(SOURCE, tag)
+        await rig.until(lambda: alarms(rig))
+        task = rig.do.reject(SOURCE, DESTINATION)
+        await asyncio.sleep(0.1)
+        rig.crash()
+        assert list(rig.flow.open_tasks) == [task.id]
+        assert rig.flow.station(SOURCE).pallet == task.pallet
+
+    run_virtual(main())
+
+
+def test_a_pallet_is_not_given_up_for_lost_while_a_vehicle_is_picking_it():
+    async def main():
+        rig = Rig(campus(), unsensed=[SOURCE])
+        task = rig.order("T", "P", SOURCE, DESTINATION)
+        rig.do.arrival(SOURCE, "P")
+        await rig.until(lambda: any(carrier.busy for carrier in rig.carriers.values()))
+        with pytest.raises(RefusedError, match="is handling this pallet"):
+            rig.do.confirm_lost("T")
+        await rig.finish()
+        assert task.status is TaskStatus.DONE
+
+    run_virtual(main())

@@ -17,7 +17,7 @@ from haulway.flow.passes import Passes
 from haulway.flow.ports import Carrier, CarrierReport, TaskBook
 from haulway.flow.progress import Progress
 from haulway.flow.stations import Stations
-from haulway.flow.tasks import Task, TaskRequest, TaskStatus
+from haulway.flow.tasks import Task, TaskRequest, TaskStatus, code_of
 from haulway.flow.timetable import Aim, Trip
 from haulway.flow.views import CarrierView, StationView, carrier_views, station_view
 from haulway.flow.waiting import Explainer, Waiting
@@ -120,11 +120,11 @@ class Dispatcher:
     def _enter(self, requests: Sequence[TaskRequest], ended: dict[str, Task]) -> list[tuple[Task, bool]]:
         board = self._board
         tasks = board.register.draft(requests, ended)
-        for task, new in tasks:
-            if new:
-                board.register.add(task)
-        pallets = {task.pallet for task, new in tasks if new}
-        for name in dict.fromkeys([*(task.source for task, _ in tasks), *board.closed]):
+        added = [task for task, new in tasks if new]
+        for task in added:
+            board.register.add(task)
+        pallets = {task.pallet for task in added}
+        for name in dict.fromkeys([*(task.source for task in added), *board.closed]):
             station = board.stations[name]
             if station.occupied and (station.pallet in pallets or not board.timetable.on(station.place)):
                 self._passes.between(self._stations.review, station)
@@ -145,7 +145,7 @@ class Dispatcher:
         """A station's reading has changed. None is a stale or unknown one."""
         state = self._board.stations[station]
         if state.sensing != "none":
-            self._passes.between(self._stations.sense, state, occupied, tag or None)
+            self._passes.between(self._stations.sense, state, occupied, code_of(tag or ""))
 
     def carrier_changed(self, carrier: str, report: CarrierReport) -> None:
         self._passes.between(self._progress.carrier_changed, self._board.carriers[carrier], report)

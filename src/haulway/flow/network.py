@@ -47,6 +47,7 @@ class _TimesTo(dict[str, float]):
 
     def __init__(self, inward: Callable[[str], list[tuple[str, float]]], destination: str) -> None:
         self._inward, self._frontier = inward, [(0.0, destination)]
+        self._so_far_s = {destination: 0.0}
 
     def __missing__(self, station: str) -> float:
         while self._frontier:
@@ -54,7 +55,8 @@ class _TimesTo(dict[str, float]):
             if there not in self:
                 self[there] = rest_s
                 for here, hop_s in self._inward(there):
-                    if here not in self:
+                    if rest_s + hop_s < self._so_far_s.get(here, inf):
+                        self._so_far_s[here] = rest_s + hop_s
                         heapq.heappush(self._frontier, (rest_s + hop_s, here))
                 if there == station:
                     return rest_s
@@ -133,11 +135,7 @@ class Network:
 
     def fastest(self, source: str, destination: str) -> Route:
         """The route of a new task. Refuses a task that this site cannot carry out."""
-        source, destination = (
-            station_named(self._site, source).name,
-            station_named(self._site, destination).name,
-        )
-        if source == destination:
+        if station_named(self._site, source) is station_named(self._site, destination):
             raise RefusedError("SAME_STATION", f"{source} is both the source and the destination")
         stops = self._site.compulsory_stops(source, destination)
         if routes := self.routes(source, (*stops, destination), choice=False):

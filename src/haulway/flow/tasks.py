@@ -1,22 +1,30 @@
 """A task is one pallet's trip. Its legs are the stretches that single carriers cover, in order."""
 
+import re
 from enum import StrEnum
 from typing import Annotated, Literal
 
 import msgspec
 
+MAX_CODE = 64
 # Printable, with no space at either end: codes travel in URLs, tags and spreadsheets.
 Code = Annotated[
     str,
     msgspec.Meta(
         min_length=1,
-        max_length=64,
+        max_length=MAX_CODE,
         pattern=r"^[^\x00-\x20\x7f]([^\x00-\x1f\x7f]*[^\x00-\x20\x7f])?(?![\s\S])",
     ),
 ]
 Text = Annotated[str, msgspec.Meta(max_length=200, pattern=r"^[^\x00-\x1f]*(?![\s\S])")]
 Priority = Annotated[int, msgspec.Meta(ge=-1000, le=1000)]
 Direction = Literal["inbound", "outbound"]
+
+
+def code_of(tag: str) -> str | None:
+    """What a reader has sent, as a `Code`: a misread pallet gets a task too, when it is rejected."""
+    code = re.sub(r"[\x00-\x1f\x7f]", "\ufffd", tag.strip())
+    return f"{code[: MAX_CODE - 1]}\u2026" if len(code) > MAX_CODE else code or None
 
 
 class TaskStatus(StrEnum):

@@ -5,7 +5,6 @@ from haulway.api.operations.tasks import TaskView, stored_view
 from haulway.api.policy import ACTUATE, CONFIGURE, OBSERVE
 from haulway.errors import RefusedError
 from haulway.flow.alarms import Alarm
-from haulway.flow.network import station_named
 from haulway.flow.tasks import Code, Text
 from haulway.flow.views import StationView
 from haulway.site.problems import unknown
@@ -99,5 +98,4 @@ def _known(call: Call, name: str) -> str:
 
 async def _stored_view(call: Call, name: str) -> StationView:
     await call.backend.dispatcher.stored()
-    name = station_named(call.backend.site, name).name
     return call.backend.dispatcher.station(name)
