@@ -80,7 +80,7 @@ def test_maps_are_downloaded_enabled_deleted_and_kept_over_a_restart(host, tmp_p
 @pytest.mark.parametrize(
     ("link", "digest", "allowed", "cause", "requests"),
     [
-        ("http://{}/map", HASH, False, "not among the vehicle's map hosts", 0),
+        ("http://{}/map", HASH, False, "not among the hosts", 0),
         ("ftp://{}/map", HASH, True, "http or https", 0),
         ("http://{}/map", "", True, "needs a mapHash", 0),
         ("http://{}/map", "abc", True, "SHA-256", 0),

@@ -34,7 +34,7 @@ from haulway.vehicle.follower import PathFollower
 from haulway.vehicle.manual import Handle, HandleConfig, ManualControl
 from haulway.vehicle.plc import Plc
 from haulway.vehicle.plc_parts import PlcBattery, PlcLift
-from haulway.vehicle.ports import Fault, Hardware, MapStore, Pose
+from haulway.vehicle.ports import CertificateStore, Fault, Hardware, MapStore, Pose
 from haulway.vehicle.reporter import FleetLink
 
 log = structlog.get_logger()
@@ -63,6 +63,12 @@ class Maps(Section, frozen=True, kw_only=True):
     ca: Name | None = None
 
 
+class Certificates(Section, frozen=True, kw_only=True):
+    folder: Name
+    hosts: Annotated[tuple[Name, ...], Meta(min_length=1)]  # HOST or HOST:PORT
+    ca: Name | None = None  # of those hosts
+
+
 class Simulation(Section, frozen=True, kw_only=True):
     map: Name = "local"
     x: Coordinate = 0
@@ -82,6 +88,7 @@ class VehicleFile(ControllerConfig, frozen=True, kw_only=True):
     plc: PlcConfig | None = None
     handle: HandleConfig = HandleConfig()
     maps: Maps | None = None
+    certificates: Certificates | None = None
     hardware: Parts = Parts()
     simulation: Simulation = Simulation()
 
@@ -114,6 +121,9 @@ class Assembly:
                 "scanner", lambda: SimulatedScanner(navigation) if simulate else None, optional=True
             ),
             maps=_map_store(config.maps, folder) if config.maps else None,
+            certificates=_certificate_store(config.certificates, folder, link)
+            if config.certificates
+            else None,
             logs=Reports(folder / config.logs if config.logs else None),
         )
         self.controller = Controller(config, hardware, link, more_actions=installed_actions())
@@ -194,6 +204,15 @@ def _map_store(maps: Maps, folder: Path) -> MapStore:
 
     ca = folder / maps.ca if maps.ca else None
     return MapFolder(folder / maps.folder, maps.hosts, int(maps.max_mb * 1e6), ca)
+
+
+def _certificate_store(given: Certificates, folder: Path, link: FleetLink) -> CertificateStore:
+    from haulway.drivers.onboard.certificates import CertificateFolder  # as large
+
+    assert isinstance(link, NetworkLink)
+    return CertificateFolder(
+        folder / given.folder, given.hosts, folder / given.ca if given.ca else None, link
+    )
 
 
 async def run_vehicle(

@@ -16,6 +16,7 @@ from haulway.vda5050.model import ActionStatus, ErrorType, OperatingMode
 from haulway.vehicle.actions.catalog import catalog, check_config
 from haulway.vehicle.config import ControllerConfig
 from haulway.vehicle.execution import Execution
+from haulway.vehicle.hibernation import Hibernation
 from haulway.vehicle.inbox import Inbox
 from haulway.vehicle.jobs import ActionKind, Job, Jobs, Scope
 from haulway.vehicle.modes import Modes
@@ -49,7 +50,7 @@ class Controller:
         """Needs a running loop. Raises InputError if the config's scripts or time-outs are wrong."""
         self.config, self.hardware, self.wall_s = config, hardware, wall_s
         self.v3 = config.vda.startswith("3.")
-        self.paused = False
+        self.paused: bool = False
         self.charge_wanted = False
         self.working = False  # in automatic mode, and neither paused, stopped nor recovering
         self.events: deque[tuple[float, Event, State]] = deque(maxlen=REMEMBERED_EVENTS)
@@ -60,7 +61,8 @@ class Controller:
         self.chart = Statechart(self._entry_actions(), self._exit_actions(), self._entered)
         self.modes = Modes(self.chart, hardware, config.empty_percent, self.review)
         self.jobs = Jobs(self.settle, self._action_failed)
-        self.execution = Execution(hardware.navigation, self.jobs, config.motion)
+        self.execution: Execution = Execution(hardware.navigation, self.jobs, config.motion)
+        self.hibernation: Hibernation = Hibernation(self)
         self.reporter = Reporter(self, link)
         self.inbox: Inbox = Inbox(self, link)
         self.actions = catalog(config.vda, hardware, more_actions)
@@ -101,6 +103,7 @@ class Controller:
         self._closed = True
         self.hardware.plc.unwatch(self.review)
         self.modes.close()
+        self.hibernation.close()
         self.hardware.power.disable()
         for job in self.jobs.open:
             self.jobs.end(job, ActionStatus.FAILED, None)
@@ -143,7 +146,7 @@ class Controller:
 
     def cancel(self, cause: str) -> None:
         self.execution.cancel(cause)
-        self._abort_instant_work(cause)
+        self.abort_instant_work(cause)
 
     def relocate(self, pose: Pose, *, checked: bool) -> None:
         """Unless the order itself says so, the order goes on only if the new pose is on its base."""
@@ -189,6 +192,8 @@ class Controller:
             while self._again:
                 self._again = False
                 self._derive()
+                if self.hibernation.request and not self._again:
+                    self.hibernation.review(self.hibernation.request)
             self.reporter.send_state()
         finally:
             self._settling = False
@@ -283,7 +288,7 @@ class Controller:
         """A person takes the vehicle. Only 3.0 has a way to tell fleet control that the order is kept."""
         self._end_automatic_outputs()
         if self.v3 and self._control is not State.SERVICE:
-            self._abort_instant_work("a person took over")
+            self.abort_instant_work("a person took over")
             self.execution.take_back_route()
         else:
             self._clear("a person took over")
@@ -312,7 +317,7 @@ class Controller:
         self.execution.drop_steps()
         self.execution.cancelled = True
 
-    def _abort_instant_work(self, cause: str) -> None:
+    def abort_instant_work(self, cause: str) -> None:
         for job in self.jobs.open:
             if job.scope is Scope.INSTANT and not job.kind.any_mode:
                 self.jobs.end(job, ActionStatus.FAILED, cause)

@@ -19,6 +19,7 @@ DATA_TYPES: dict[type[inspect.Type], str] = {
     inspect.FloatType: "NUMBER",
     inspect.StrType: "STRING",
     inspect.LiteralType: "STRING",
+    inspect.DateTimeType: "STRING",
     inspect.ListType: "ARRAY",
 }
 _POSITION = ("theta", "allowedDeviationXY", "allowedDeviationTheta")

@@ -1,6 +1,7 @@
 """Takes fleet control's messages. Each one is answered with a state, which is the only acknowledgement.
 
-A repeated message means that the answer was lost: it is answered again, and not carried out again.
+A repeated message means that the answer was lost: it is answered again, and not carried out again. A
+hibernating vehicle hears nothing but `stopHibernation`.
 
 Some fleet controls give every pause and every cancel the same actionId, and taking those for repeats would
 leave the vehicle driving. So a known id is a new command if the message is stamped later than all that was
@@ -56,6 +57,8 @@ class Inbox:
         }
 
     def _on_order(self, _topic: str, payload: bytes) -> None:
+        if self._vehicle.modes.hibernating:
+            return
         try:
             order = self._codec.decode(Order, payload)
         except MessageError as error:
@@ -91,10 +94,12 @@ class Inbox:
         self._vehicle.reporter.warn(rejection.kind, str(rejection), **references, **rejection.references)
 
     def _on_zone_set(self, _topic: str, _payload: bytes) -> None:
-        self._vehicle.reporter.warn(
-            ErrorType.UNSUPPORTED_PARAMETER, "this vehicle knows no zones", topic="zoneSet"
-        )
+        self._refuse(ErrorType.UNSUPPORTED_PARAMETER, "this vehicle knows no zones", "zoneSet")
         self._vehicle.settle()
+
+    def _refuse(self, kind: ErrorType, cause: str, topic: str) -> None:
+        if not self._vehicle.modes.hibernating:
+            self._vehicle.reporter.warn(kind, cause, topic=topic)
 
     def _on_instant_actions(self, _topic: str, payload: bytes) -> None:
         try:
@@ -105,11 +110,13 @@ class Inbox:
             if any(max(len(action.action_id), len(action.action_type)) > MAX_ID_LENGTH for action in actions):
                 raise MessageError(f"an actionId or actionType has over {MAX_ID_LENGTH} characters")
         except MessageError as error:
-            self._vehicle.reporter.warn(ErrorType.VALIDATION_FAILURE, str(error), topic=Topic.INSTANT_ACTIONS)
+            self._refuse(ErrorType.VALIDATION_FAILURE, str(error), Topic.INSTANT_ACTIONS)
         else:
             stamp = message.timestamp, message.header_id
             newer = stamp > self._newest
             for action in actions:
+                if self._vehicle.modes.hibernating and action.action_type != "stopHibernation":
+                    continue
                 known = self._remembered.get(action.action_id)
                 if known is None or (newer and self._is_due_again(action, known)):
                     known = self._begin(action, stamp)

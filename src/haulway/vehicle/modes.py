@@ -48,6 +48,7 @@ class Modes:
         self.handle_mode = HandleMode.DEFAULT
         self.handle_emergency = False
         self.shut_down = False
+        self.hibernating = False
         self.motors_ready = False
         self._chart, self._hardware, self._changed = chart, hardware, changed
         self._empty_percent = empty_percent
@@ -164,8 +165,8 @@ class Modes:
         leaf, signals = self._chart.leaf, self._hardware.plc.signals
         if leaf is State.INITIALIZING:
             return Fault.COMMUNICATION, "the PLC has not answered since the start"
-        if leaf in (State.STOP, State.FAULT):
-            return None  # a safety relay takes the motors' power then
+        if leaf in (State.STOP, State.FAULT) or self.hibernating:
+            return None  # the motors may be without power then
         if not self.motors_ready:
             return Fault.DRIVER, "a drive motor is not ready"
         if self._hardware.load_handler and not signals.lift_motor_ready and self.control is State.AUTO:

@@ -5,7 +5,7 @@ await, by a stop, a pause, a cancel or a time-out: it must then leave its hardwa
 from there when it is called again. It fails by raising HardwareError.
 """
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Protocol
@@ -193,6 +193,11 @@ class MapStore(Protocol):
     def delete(self, map_id: str, version: str) -> None: ...
 
 
+class CertificateStore(Protocol):
+    async def update(self, key: str, cert: str, ca: str | None, quiet: Callable[[], Awaitable[None]]) -> str:
+        """Takes three links, and says what it installed. It awaits `quiet` before it interrupts the link."""
+
+
 class LogStore(Protocol):
     def write(self, lines: Sequence[str]) -> str:
         """Keeps a report, and returns its name."""
@@ -209,4 +214,5 @@ class Hardware:
     load_handler: LoadHandler | None = None
     scanner: Scanner | None = None
     maps: MapStore | None = None
+    certificates: CertificateStore | None = None
     logs: LogStore | None = None

@@ -88,7 +88,7 @@ class Reporter:
 
     async def say_goodbye(self) -> None:
         self.send_state()
-        self._send_connection(ConnectionState.OFFLINE)
+        self.say(ConnectionState.OFFLINE)
         self._connected = False
         await self._link.stop()
 
@@ -108,6 +108,9 @@ class Reporter:
         navigation = self._vehicle.hardware.navigation
         return self._sent != self._unannounced(navigation.locate(), navigation.velocity())
 
+    def send_connection(self) -> None:
+        self.say(ConnectionState.HIBERNATING if self._vehicle.modes.hibernating else ConnectionState.ONLINE)
+
     def send_factsheet(self) -> None:
         payload = self.codec.encode(factsheet(self._vehicle))
         self._link.publish(self.codec.topics[Topic.FACTSHEET], payload, retain=True)
@@ -116,7 +119,7 @@ class Reporter:
         navigation = self._vehicle.hardware.navigation
         pose, velocity = navigation.locate(), navigation.velocity()
         self._sent = self._unannounced(pose, velocity)
-        if not self._connected:
+        if not self._connected or self._vehicle.modes.hibernating:
             return
         state = self._state(pose, velocity, mode or self._vehicle.operating_mode())
         self._link.publish(self._state_topic, self.codec.encode(state))
@@ -201,7 +204,7 @@ class Reporter:
     def _link_changed(self, connected: bool) -> None:
         self._connected = connected
         if connected:
-            self._send_connection(ConnectionState.ONLINE)
+            self.send_connection()
             self.send_factsheet()
             self.send_state()
         else:
@@ -211,7 +214,7 @@ class Reporter:
         will = self.codec.encode(vda.Connection(ConnectionState.CONNECTION_BROKEN))
         self._link.set_will(self.codec.topics[Topic.CONNECTION], will)
 
-    def _send_connection(self, state: ConnectionState) -> None:
+    def say(self, state: ConnectionState) -> None:
         payload = self.codec.encode(vda.Connection(state))
         self._link.publish(self.codec.topics[Topic.CONNECTION], payload, qos=1, retain=True)
 

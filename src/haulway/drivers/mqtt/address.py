@@ -5,6 +5,7 @@ No message repeats the URL, since it may hold a password.
 """
 
 import ssl
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -24,6 +25,7 @@ class BrokerAddress:
     username: str | None = None
     password: str | None = field(default=None, repr=False)
     tls: ssl.SSLContext | None = field(default=None, repr=False)
+    tls_files: Mapping[str, Path] = field(default_factory=dict)  # by option
 
     def __str__(self) -> str:
         return f"{'mqtts' if self.tls else 'mqtt'}://{join_address(self.host, self.port)}"
@@ -31,6 +33,13 @@ class BrokerAddress:
     @property
     def on_loopback(self) -> bool:
         return is_loopback(self.host)
+
+
+def tls_context(files: Mapping[str, Path]) -> ssl.SSLContext:
+    tls = ssl.create_default_context(cafile=files.get("ca"))
+    if "cert" in files:
+        tls.load_cert_chain(files["cert"], files.get("key"))
+    return tls
 
 
 def parse_broker_url(url: str) -> BrokerAddress:
@@ -56,15 +65,14 @@ def parse_broker_url(url: str) -> BrokerAddress:
     if "key" in options and "cert" not in options:
         raise InputError("broker URL: key needs cert")
     password = unquote(parts.password) if parts.password else None
+    files = {name: Path(options[name]).absolute() for name in TLS_OPTIONS if name in options}
     try:
         if "password_file" in options:
             password = Path(options["password_file"]).read_text(encoding="utf-8-sig").rstrip("\r\n")
-        tls = ssl.create_default_context(cafile=options.get("ca")) if parts.scheme == "mqtts" else None
-        if tls and "cert" in options:
-            tls.load_cert_chain(options["cert"], options.get("key"))
+        tls = tls_context(files) if parts.scheme == "mqtts" else None
     except (OSError, UnicodeDecodeError) as error:
         raise InputError(f"broker URL: cannot use {', '.join(options.values())}: {error}") from None
     if password and not parts.username:
         raise InputError("broker URL: a password needs a user name, as in mqtts://USER@HOST")
     username = unquote(parts.username) if parts.username else None
-    return BrokerAddress(parts.hostname, port or DEFAULT_PORTS[parts.scheme], username, password, tls)
+    return BrokerAddress(parts.hostname, port or DEFAULT_PORTS[parts.scheme], username, password, tls, files)

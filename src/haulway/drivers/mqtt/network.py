@@ -53,6 +53,7 @@ class NetworkLink:
         self._will: tuple[str, bytes] | None = None
         self._watchers: list[Callable[[bool], object]] = []
         self._task: asyncio.Task[None] | None = None
+        self._first_attempt: asyncio.Future[str] | None = None
         self._client: Client | None = None
         self._socket: Any = None
         self._lost = asyncio.Event()
@@ -83,23 +84,48 @@ class NetworkLink:
         self._loop = asyncio.get_running_loop()
         self._task = self._loop.create_task(self._stay_connected())
 
+    def redial(self, address: BrokerAddress) -> "asyncio.Future[str]":
+        """Says goodbye, and uses `address` from now on. The result is why its first attempt failed, or empty."""
+        self.address, self._first_attempt = address, self._loop.create_future()
+        if self._stop_dialling():
+            if self._say_goodbye():
+                self._tell(False)
+            self._drop("it dials again")
+            self.start()
+        return self._first_attempt
+
     async def stop(self) -> None:
         self._watchers.clear()
-        if self._task:
-            self._task.cancel()
-        if self.connected and self._client:
-            self.connected = False
-            self._client.disconnect()
-            self._mind_backlog(1)
+        self._stop_dialling()
+        if self._say_goodbye():
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._lost.wait(), GOODBYE_LIMIT_S * loop_speed())
         self.close()
 
     def close(self) -> None:
         self._watchers.clear()
-        if self._task:
-            self._task.cancel()
+        self._stop_dialling()
         self._drop("closed")
+
+    def _stop_dialling(self) -> bool:
+        task, self._task = self._task, None
+        return task is not None and task.cancel()
+
+    def _say_goodbye(self) -> bool:
+        if not self.connected or self._client is None:
+            return False
+        self.connected = False
+        self._client.disconnect()
+        self._mind_backlog(1)
+        return True
+
+    def _tell(self, connected: bool) -> None:
+        for on_change in self._watchers:
+            self._call(on_change, connected)
+
+    def _end_attempt(self) -> None:
+        if self._first_attempt and not self._first_attempt.done():
+            self._first_attempt.set_result(self.trouble)
 
     async def _stay_connected(self) -> None:
         retry_s, told = FIRST_RETRY_S, None
@@ -113,10 +139,10 @@ class NetworkLink:
                 self.trouble = str(error)
             else:
                 await self._serve(client)
+            self._end_attempt()
             if self._accepted:
                 retry_s, told = FIRST_RETRY_S, None
-                for on_change in self._watchers:
-                    self._call(on_change, False)
+                self._tell(False)
             if told != self.trouble:
                 told = self.trouble
                 log.warning("no link to the broker; trying again", broker=str(self.address), cause=told)
@@ -167,8 +193,8 @@ class NetworkLink:
         if self._subscriptions.all:
             client.subscribe([(each.topic_filter, each.qos) for each in self._subscriptions.all])
             self._mind_backlog(1)
-        for on_change in self._watchers:
-            self._call(on_change, True)
+        self._end_attempt()
+        self._tell(True)
 
     def _subscribed(self, reasons: list[ReasonCode]) -> None:
         if any(reason.is_failure for reason in reasons):

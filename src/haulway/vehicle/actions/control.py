@@ -1,12 +1,14 @@
-"""Actions that steer the controller itself: pause, cancel, requests, triggers and retries."""
+"""Actions that steer the controller itself: pause, cancel, requests, triggers, retries and its link."""
 
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta
 
-from haulway.vda5050.model import ActionStatus, ErrorType
-from haulway.vehicle.actions.values import Id, Metres, Radians, Text
+from haulway.vda5050.model import ActionStatus, ConnectionState, ErrorType
+from haulway.vehicle.actions.values import Id, Link, Metres, Radians, Text
+from haulway.vehicle.hibernation import WakeUp
 from haulway.vehicle.jobs import STANDING, ActionError, ActionKind, Job, Outcome, Parameters, Scope
 from haulway.vehicle.ports import Pose
 
@@ -38,6 +40,13 @@ class Position(Parameters, frozen=True):
     theta: Radians
     map_id: Id
     last_node_id: Text = ""
+
+
+class Certificates(Parameters, frozen=True):
+    service: Literal["MQTT"]
+    key_download_link: Link
+    certificate_download_link: Link
+    certificate_authority_download_link: Link | None = None
 
 
 def start_pause(job: Job) -> Outcome:
@@ -155,8 +164,30 @@ def shut_down(job: Job) -> None:
     vehicle.asked_to_shut_down.set()
 
 
-def _steering(name: str, description: str, run: object, **more: object) -> ActionKind:
-    return ActionKind(name, description, run, scopes=(Scope.INSTANT,), any_mode=True, at_once=True, **more)  # type: ignore[arg-type]
+async def update_certificate(job: Job) -> str:
+    vehicle, given = job.vehicle, job.parameters
+
+    def is_quiet() -> bool:
+        return not (vehicle.execution.active or vehicle.hardware.navigation.driving)
+
+    async def quiet() -> None:
+        """The link is down for a moment, and a cancel that came then would be lost."""
+        while waiting := vehicle.when(is_quiet):
+            await waiting
+        vehicle.reporter.say(ConnectionState.OFFLINE)
+
+    if next(other for other in vehicle.jobs.started if other.kind is job.kind) is not job:
+        raise ActionError("another update is under way")
+    assert vehicle.hardware.certificates
+    return await vehicle.hardware.certificates.update(
+        given.key_download_link,
+        given.certificate_download_link,
+        given.certificate_authority_download_link,
+        quiet,
+    )
+
+
+_steering = partial(ActionKind, scopes=(Scope.INSTANT,), any_mode=True, at_once=True)
 
 
 V3 = "3.0.0"
@@ -185,6 +216,30 @@ KINDS = (
     _steering("retry", "Runs a RETRIABLE action again.", retry, parameters=OtherAction, since=V3),
     _steering("skipRetry", "Fails a RETRIABLE action.", skip_retry, parameters=OtherAction, since=V3),
     _steering("shutdown", "Ends the controller, if it is idle.", shut_down, since=V3),
+    _steering(
+        "startHibernation",
+        "Brakes, clears the order, disables the drive and falls silent.",
+        lambda job: job.vehicle.hibernation.start(job),
+        parameters=WakeUp,
+        again=lambda vehicle: not vehicle.hibernation.request,
+        since=V3,
+    ),
+    _steering(
+        "stopHibernation",
+        "Wakes it.",
+        lambda job: job.vehicle.hibernation.stop("stopHibernation came before the vehicle stood"),
+        again=lambda vehicle: bool(vehicle.hibernation.request),
+        since=V3,
+    ),
+    _steering(
+        "updateCertificate",
+        "Renews its login at the broker, once it has no order.",
+        update_certificate,
+        parameters=Certificates,
+        needs=("certificates",),
+        timeout_s=600,
+        since=V3,
+    ),
     ActionKind(
         "clearInstantActions",
         "Takes ended instant actions out of the state.",

@@ -1,11 +1,7 @@
 """Map actions. The store decides where a map may come from; these keep the one in use on board."""
 
-from typing import Annotated
-
-from msgspec import Meta
-
 from haulway.vda5050.model import ErrorType
-from haulway.vehicle.actions.values import Id, Text
+from haulway.vehicle.actions.values import Id, Link, Text
 from haulway.vehicle.jobs import ActionError, ActionKind, Job, Parameters, Scope
 from haulway.vehicle.ports import MapStore
 
@@ -16,7 +12,7 @@ class Map(Parameters, frozen=True):
 
 
 class Download(Map, frozen=True):
-    map_download_link: Annotated[str, Meta(min_length=1, max_length=4000)]
+    map_download_link: Link
     map_hash: Text | None = None
 
 
