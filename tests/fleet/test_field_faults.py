@@ -368,3 +368,15 @@ def test_the_action_of_a_stitching_node_runs_once(fleet, sent_again):
         order["nodes"][0] for order in orders if order["orderUpdateId"] and order["nodes"][0]["nodeId"] == "c"
     ]
     assert (bool(stitch["actions"]), runs) == (sent_again, 1)
+
+
+@on_yard("s", {"version": "3.0.0"})
+async def test_a_vehicle_that_is_put_to_sleep_says_so_and_finishes_when_it_is_woken(yard):
+    channel = yard.control.fleet.vehicles["v1"].channel
+    yard.order("ST")
+    await yard.loaded_between()
+    channel.send_instant("startHibernation")
+    await yard.soon(lambda: yard.view().waiting_for == "v1 hibernates.", 30)
+    await yard.stays()
+    channel.send_instant("stopHibernation")
+    await yard.finish()

@@ -7,7 +7,9 @@ from itertools import groupby
 import pytest
 
 from haulway.errors import RefusedError
+from haulway.site.load import load_site
 from haulway.traffic.ports import Pose
+from tests.apps.rig import CAMPUS
 from tests.site.sketch import roadmap, row, site_on
 from tests.traffic.rig import Yard, ladder, virtual
 
@@ -176,3 +178,16 @@ async def test_after_a_restart_a_vehicle_that_has_not_reported_still_holds_its_b
     yard["v2"].give(yard.goal("d"))
     await asyncio.sleep(200)
     assert not yard["v2"].worked
+
+
+@virtual
+async def test_a_lost_vehicle_halts_only_those_that_could_run_into_it():
+    yard = Yard(load_site(CAMPUS))
+    yard["13-2a"].mover.lose()
+    for serial, node in (("13-2b", "13-2-p3"), ("13-1a", "13-1-p1"), ("15-2a", "15-2-p3")):
+        yard[serial].give(yard.goal(node))
+    await asyncio.sleep(100)
+    assert yard["13-1a"].worked and yard["15-2a"].worked and not yard["13-2b"].visited
+    assert yard["13-2b"].mover.waiting == "waits until 13-2a reports its place or is confirmed gone"
+    yard["13-2a"].place()
+    await yard.finish()

@@ -5,6 +5,7 @@ end. Steps are stored by name, so a record outlives a change to other parts of t
 """
 
 import math
+from enum import StrEnum, auto
 
 import msgspec
 
@@ -14,6 +15,15 @@ from haulway.traffic.plans import row_of
 from haulway.traffic.ports import Pose
 
 KIND = "traffic.base"
+
+
+class Knowledge(StrEnum):
+    """How well the vehicle's place is known."""
+
+    EXACT = auto()
+    BY_HAND = auto()  # it holds the room around its pose
+    NONE = auto()  # the steps and the pose, if any, are where it was last seen
+    GONE = auto()  # a person has confirmed that it is off the lanes
 
 
 class Stored(msgspec.Struct, array_like=True, gc=False):
@@ -26,8 +36,8 @@ class Stored(msgspec.Struct, array_like=True, gc=False):
 class Base(msgspec.Struct):
     passed: int
     steps: list[Stored]  # first the step `passed`; empty if the vehicle is not on the floor
-    pose: Pose | None = None  # where that step ended
-    by_hand: bool = False
+    pose: Pose | None  # where that step ended
+    knowledge: Knowledge
 
 
 def store(graph: Graph, part: Part, rows: list[list[float]], keys: dict[int, str]) -> list[Stored]:

@@ -23,6 +23,7 @@ from haulway.traffic.mover import Mover
 from haulway.traffic.placing import Placer
 from haulway.traffic.planner import Planner
 from haulway.traffic.plans import Plans
+from haulway.traffic.unlocated import Unlocated
 
 CLOSURE_KIND = "traffic.closure"
 MAX_CLOSURES = 1000
@@ -47,12 +48,13 @@ class Traffic:
         self.costs = Costs(self.graph, self.gates.stances, self.gates.open_s)
         self.placer = Placer(self.graph, self.plans)
         self.planner = Planner(self.graph, self.plans, self.costs)
+        self.unlocated = Unlocated(self.graph)
         self.serials = list(site.vehicles)
         self._movers = [Mover(self, who, serial) for who, serial in enumerate(self.serials)]
         self.movers = dict(zip(self.serials, self._movers, strict=True))
         self._planning: Iterator[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
-        self._woken = self._closed = self._shaken = False
+        self._woken = self._closed = self._shaken = self._cleared = False
         self._news: dict[int, None] = {}
         self.closures: dict[str, Closure] = journal.load(CLOSURE_KIND, Closure)
         if self.closures:
@@ -120,6 +122,10 @@ class Traffic:
         self._shaken = True
         self.wake()
 
+    def located(self, serial: str) -> None:
+        """It holds its floor, or is gone."""
+        self._cleared |= self.unlocated.discard(serial)
+
     def wake(self) -> None:
         if not self._woken:
             self._woken = True
@@ -159,8 +165,9 @@ class Traffic:
             if retry_s < (self._timer.when() if self._timer else math.inf):
                 self._plan_at(retry_s)
         changed, self.plans.changed = self.plans.changed, {}
-        self._release(changed, everyone=bool(changed) or self._shaken)
-        self._shaken = False
+        limited = range(len(self._movers)) if self._cleared else changed
+        self._release(limited, everyone=bool(limited) or self._shaken)
+        self._shaken = self._cleared = False
         for who in changed:
             self.notify(who)
 

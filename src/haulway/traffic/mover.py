@@ -10,6 +10,7 @@ import numpy as np
 from haulway.errors import RefusedError
 from haulway.traffic import bases
 from haulway.traffic.arrays import AFTER, GOAL, LAST, LIMIT, MIN_STEP_S, PASSED, RELEASED, SHAPE, SINCE, TAKES
+from haulway.traffic.bases import Knowledge
 from haulway.traffic.plans import row_of
 from haulway.traffic.ports import Goal, Pose, Route, Step, Urge
 from haulway.traffic.search import FAR_S, MAX_PHASES
@@ -46,7 +47,8 @@ class Mover:
         self._numbered = 0
         self._skip: int | None = None  # a released step of work that was called off
         self._pose: Pose | None = None  # where it was placed
-        self._by_hand = self._tops_up = False
+        self._knowledge = Knowledge.NONE
+        self._tops_up = False
         self._gate = ""
         self._steps: list[Step] = []  # of that version of its plan
         self._steps_version = -1
@@ -57,7 +59,10 @@ class Mover:
 
     def place(self, pose: Pose, loaded: bool, last_node: str | None = None) -> str:
         """It stands here, without an order. Returns why it cannot be steered from there, or nothing."""
-        self._lift(pose)
+        if pose.map not in self._graph.shift_m:
+            self.lose()
+            return f"is on the map {pose.map[:100]!r}, which the site does not have"
+        self._lift(pose, Knowledge.EXACT)
         stance, why = self._traffic.placer.locate(self._who, self._part, pose, last_node)
         self._put([row_of(2 * stance + loaded, 2 * stance + loaded, 0.0, self._loop.time())])
         self.placed, self.halted = not why, why
@@ -66,17 +71,35 @@ class Mover:
 
     def seen(self, pose: Pose) -> None:
         """A person drives it. It holds the room around this pose, until it is placed again."""
-        old = self._pose
-        if not (self._by_hand and old and old.map == pose.map and math.dist(old[1:3], pose[1:3]) < MOVED_M):
+        old = self._pose if self._knowledge is Knowledge.BY_HAND else None
+        if pose.map not in self._graph.shift_m:
+            self.lose()
+        elif not (old and old.map == pose.map and math.dist(old[1:3], pose[1:3]) < MOVED_M):
             loaded = self._loaded
-            self._lift(pose)
+            self._lift(pose, Knowledge.BY_HAND)
             shape = 2 * self._traffic.placer.surround(self._who, self._part, pose) + loaded
-            self._by_hand, self.halted = True, self.halted or "is driven by hand"
+            self.halted = self.halted or "is driven by hand"
             self._put([row_of(shape, shape, 0.0, self._loop.time())])
             self._wish()
 
+    def lose(self) -> None:
+        """Nobody knows where it is. It keeps what it holds, and whoever could run into it gets no more base."""
+        traffic = self._traffic
+        if not self.unlocated:
+            self._knowledge, self.placed = Knowledge.NONE, False
+            self.halt(self.halted or "is at no known place")
+            traffic.unlocated.add(self.serial, self._fleet.name, self._pose and self._pose.map)
+            for other in traffic.movers.values():
+                if other._endangered_by():
+                    other._marks[LIMIT] = 0
+            traffic.shaken(self._who)
+
+    @property
+    def unlocated(self) -> bool:
+        return self._knowledge is Knowledge.NONE
+
     def remove(self) -> None:
-        self._lift(None)
+        self._lift(None, Knowledge.GONE)
         self.halted = "is not on the floor"
         self._put(self._plan[:1].tolist())
         self._wish()
@@ -202,6 +225,8 @@ class Mover:
         if self.halted or self._plans.base_row(self._who):
             return ""
         plans, who, serials = self._plans, self._who, self._traffic.serials
+        if plans.last_row(who) and (serial := self._endangered_by()):
+            return f"waits until {serial} reports its place or is confirmed gone"
         if plans.last_row(who) and (other := plans.blocker(who)) is not None:
             return f"waits for {serials[other]} at {self._node(1)}"
         if plans.last_row(who) and self._gate:
@@ -223,11 +248,11 @@ class Mover:
         limit, wanted = marks.item(LAST), self._planner.wishes[who].works
         for row, number in plans.works(who)[:1]:
             limit = marks.item(PASSED) + row - (not wanted or wanted[0].number != number)
-        if self._traffic.gates.stances and (self._pose or self.halted != "has not reported"):
+        if self._traffic.gates.stances and (self._pose or not self.unlocated):
             held = self._traffic.gates.look(plans, who, not self.halted)
             self._gate = held[1] if held and held[0] == marks.item(RELEASED) + 1 else ""
             limit = min(limit, held[0] - 1) if held else limit
-        marks[LIMIT] = 0 if self.halted or who in self._planner.fresh else limit
+        marks[LIMIT] = 0 if self.halted or who in self._planner.fresh or self._endangered_by() else limit
 
     def record(self) -> bases.Base:
         rows = self._plan[: self._plans.base_row(self._who) + 1].tolist()
@@ -235,18 +260,19 @@ class Mover:
         if steps and steps[0].edge is not None:
             node = self._traffic.site.roadmap.nodes[self._node(0) or ""]
             pose = Pose(node.map, node.x, node.y, steps[0].heading)
-        return bases.Base(self._marks.item(PASSED), steps, pose, self._by_hand)
+        return bases.Base(self._marks.item(PASSED), steps, pose, self._knowledge)
 
     def restore(self, base: bases.Base) -> None:
         graph, part, steps = self._graph, self._part, base.steps
         self._marks[:] = base.passed + max(len(steps) - 1, 0)
-        if not steps or base.pose is None:
+        if base.knowledge is Knowledge.GONE:
             self.remove()
+        if not steps or base.pose is None or base.pose.map not in graph.shift_m:
             return
         stance, rows = None, None
         if steps[0].edge is not None:
             stance = bases.nearest(graph, part, steps[0], list(range(part.first, part.stances.stop)))
-        elif not base.by_hand:
+        elif base.knowledge is Knowledge.EXACT:
             stance, why = self._traffic.placer.locate(self._who, part, base.pose, None)
             stance = None if why else stance
         if stance is not None:
@@ -257,8 +283,12 @@ class Mover:
             self.seen(base.pose)
         else:
             self._marks[PASSED] = self._marks[LAST] = base.passed
-            self._pose, self.placed = base.pose, True
+            self._pose, self.placed, self._knowledge = base.pose, True, Knowledge.EXACT
+            self._traffic.located(self.serial)
             self._put(rows)
+        # If the layout has lost its base, it may have driven on to anywhere along that.
+        if base.knowledge is Knowledge.NONE or (rows is None and len(steps) > 1):
+            self.lose()
 
     def close(self) -> None:
         for timer in (self._grace, self._soon):
@@ -270,6 +300,9 @@ class Mover:
     @property
     def _loaded(self) -> bool:
         return bool(int(self._plan.item(0, AFTER)) & 1)
+
+    def _endangered_by(self) -> str | None:
+        return self._traffic.unlocated.near(self._fleet.name, self._pose and self._pose.map)
 
     def _node(self, row: int) -> str | None:
         node = self._graph.lanes.node.item(int(self._plan.item(row, AFTER)) >> 1)
@@ -296,12 +329,13 @@ class Mover:
             ]
         )
 
-    def _lift(self, pose: Pose | None) -> None:
+    def _lift(self, pose: Pose | None, knowledge: Knowledge) -> None:
         """Takes it off the floor, with its base."""
         shape, released = 2 * self._graph.nowhere + self._loaded, self._marks.item(RELEASED)
         self._plans.write(self._who, -1, np.array([row_of(shape, shape, 0.0, 0.0)], dtype=float))
         self._marks[:] = released
-        self._pose, self._skip, self.placed, self._by_hand = pose, None, False, False
+        self._pose, self._skip, self.placed, self._knowledge = pose, None, False, knowledge
+        self._traffic.located(self.serial)
 
     def _put(self, rows: list[list[float]]) -> None:
         """Makes the rows its base and its whole plan. Those whom that blocks lose their plans."""

@@ -47,8 +47,6 @@ class Placer:
     def locate(self, who: int, part: Part, pose: Pose, last_node: str | None) -> tuple[int, str]:
         """The stance, and why the vehicle cannot be steered from it, if so. Its plan must be empty."""
         graph = self._graph
-        if pose.map not in graph.shift_m:
-            return graph.nowhere, f"is on the map {pose.map[:100]!r}, which the site does not have"
         at = np.array([pose.x + graph.shift_m[pose.map], pose.y])
         nodes = part.moves.in_roadmap
         distance_m = np.hypot(*(graph.xy[nodes] - at).T)
@@ -74,8 +72,6 @@ class Placer:
 
     def surround(self, who: int, part: Part, pose: Pose) -> int:
         """A stance that takes the room around a pose, and leads nowhere."""
-        if pose.map not in self._graph.shift_m:
-            return self._graph.nowhere
         at = np.array([pose.x + self._graph.shift_m[pose.map], pose.y])
         return self._occupy(who, part, at, None, [], HAND_DRIVEN_M)
 

@@ -101,9 +101,10 @@ def position(
     remote.say(answer, f"{name} has taken the position. {answer['waiting_for'] or ''}".rstrip())
 
 
-def gone(name: str, /, *, reason: Reason, remote: Remote = LOCAL) -> None:
-    """Confirm that a silent vehicle is off the lanes and cannot drive onto them. Others then use its space."""
-    remote.say(remote.post("vehicles", name, "gone", reason=reason), f"The lanes of {name} are free.")
+def gone(name: str, /, *more: str, reason: Reason, remote: Remote = LOCAL) -> None:
+    """Confirm that vehicles which report no place are off the lanes and cannot drive onto them."""
+    for each in (name, *more):
+        remote.say(remote.post("vehicles", each, "gone", reason=reason), f"The lanes of {each} are free.")
 
 
 def list_closures(*, remote: Remote = LOCAL) -> None:

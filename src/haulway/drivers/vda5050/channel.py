@@ -67,6 +67,7 @@ class Channel:
         self.seen: State | Visualization | None = None  # the newest position, for display only
         self.factsheet = Factsheet()
         self.alive = False
+        self.hibernates = False
         self.heard_s = -math.inf
         self.asked_s = -math.inf
         self.unreadable: str | None = None  # why its last state could not be read
@@ -110,6 +111,7 @@ class Channel:
             self.log[-1] = self.log[-1]._replace(fault="ignored: not newer than the last state")
             return None
         self.state = self.seen = state
+        self.hibernates = False
         self.alive, self.heard_s, self._doubts = True, self._loop.time(), 0
         self._questions.clear()
         # It should be retained, but a broker that has restarted has lost it.
@@ -140,9 +142,12 @@ class Channel:
     def take_connection(self, payload: bytes) -> bool:
         """False if the vehicle has gone."""
         connection = self._read(Connection, payload)
-        if connection and connection.connection_state is ConnectionState.ONLINE:
+        if connection is None:
+            return True
+        self.hibernates = connection.connection_state is ConnectionState.HIBERNATING
+        if online := connection.connection_state is ConnectionState.ONLINE:
             self.ask()
-        return connection is None or connection.connection_state is ConnectionState.ONLINE
+        return online
 
     def take_factsheet(self, payload: bytes) -> None:
         self.factsheet = self._read(Factsheet, payload) or self.factsheet

@@ -114,7 +114,13 @@ class Operating:
     def confirm_gone(self, name: str) -> None:
         vehicle = self._vehicle(name)
         state = vehicle.channel.state
-        if vehicle.channel.alive and state and (vehicle.whereabouts.pose(state) or has_order(state)):
+        tells_its_place = state and vehicle.whereabouts.pose(state) and not vehicle.mover.unlocated
+        if (
+            vehicle.channel.alive
+            and state
+            and not vehicle.record.gone
+            and (tells_its_place or has_order(state))
+        ):
             detail = (
                 f"{name} still reports, and its lanes follow where it is; drive it off them or switch it off"
             )

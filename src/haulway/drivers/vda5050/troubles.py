@@ -25,6 +25,12 @@ SILENT = Trouble(
     15,
     "Check its power and its radio. It keeps its lanes until it reports again, or you confirm that it is gone.",
 )
+UNLOCATED = Trouble(
+    "vehicle_unlocated",
+    15,
+    "Switch it on, and let it find its position or set that. If it is off the lanes, confirm that it is gone: "
+    "haulway fleet gone {serial} --reason TEXT",
+)
 FAULT = Trouble(
     "vehicle_fault", 5, "See to the vehicle. It goes on by itself once it reports that it is fit."
 )
@@ -40,7 +46,7 @@ REFUSES = Trouble(
 )
 STALLED = Trouble("vehicle_stalled", 0, "Look what holds it up. It goes on by itself.")
 NO_CHARGE = Trouble("vehicle_not_charging", 0, "Check the charger and the vehicle's contacts.")
-TROUBLES = (SILENT, FAULT, LOST, BLOCKED, UNSTOPPED, REFUSES, STALLED, NO_CHARGE)
+TROUBLES = (SILENT, UNLOCATED, FAULT, LOST, BLOCKED, UNSTOPPED, REFUSES, STALLED, NO_CHARGE)
 
 
 class Troubles:
@@ -71,12 +77,14 @@ class Troubles:
                     self._alarms.clear(other.kind, serial)
         if trouble is None or now_s < self._due_s:
             return self._due_s
-        self._alarms.sound(trouble.kind, serial, f"{serial} {cause}.", trouble.remedy)
+        self._alarms.sound(trouble.kind, serial, f"{serial} {cause}.", trouble.remedy.format(serial=serial))
         return math.inf
 
     def _find(self) -> tuple[Trouble | None, str]:
         vehicle = self._vehicle
         state = vehicle.channel.state
+        if vehicle.mover.unlocated and vehicle.channel.link.connected:  # also out of service: others wait
+            return UNLOCATED, f"{vehicle.why}, and all vehicles that could run into it wait"
         if vehicle.record.gone or vehicle.steering.device.outage:
             return None, ""
         if state is None or not vehicle.channel.alive:

@@ -100,6 +100,7 @@ class Vehicle:
     def on_connection(self, payload: bytes) -> None:
         if not self.channel.take_connection(payload):
             self.steering.lost()
+            self.changed()
 
     def on_factsheet(self, payload: bytes) -> None:
         self.channel.take_factsheet(payload)
@@ -287,6 +288,8 @@ class Vehicle:
         if state is None:
             if not channel.link.connected:
                 return "cannot be reached, as the server has no link to the broker"
+            if channel.hibernates:
+                return "hibernates"
             if channel.unreadable:
                 return f"sends states that cannot be read ({channel.unreadable})"
             return "is silent" if channel.state else "has not reported yet"

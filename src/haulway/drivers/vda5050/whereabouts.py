@@ -5,6 +5,8 @@ Rules:
   loses its order.
 - Without an order it must stay where it was. One that is elsewhere, or is driven by hand, holds the room
   round the pose that it reports, and gets a new route once it stands in automatic mode.
+- One that moves by itself or by hand and cannot say where to, or is on a map that the site lacks, could be
+  anywhere. A person's word that it is gone holds until it reports a place on the site.
 """
 
 import math
@@ -76,6 +78,14 @@ class Whereabouts:
         self._record.anchor = self._told = self._tried = None
         self._steering.save()
 
+    def doubt(self, cause: str) -> None:
+        """It may be anywhere on its floor."""
+        if not (self._record.gone or self._mover.unlocated):
+            if self._record.order:
+                self._steering.withdraw(cause)
+            self.forget()
+            self._mover.lose()
+
     def follow(self, state: State, loaded: bool) -> None:
         record, steered = self._record, state.operating_mode in STEERED_MODES
         order = record.order
@@ -84,9 +94,16 @@ class Whereabouts:
             if len(order.route) > 1 and not (state.driving or record.withdrawing or self._on_its_base(state)):
                 self._steering.withdraw("stands off its route")
             return
-        if (pose := self.pose(state)) is None:
+        pose = self.pose(state)
+        if state.position is None and not steered and (moves(state) or self._mover.unlocated or record.gone):
+            pose = None  # under a person's hand, its last node says nothing
+        if pose is None:
+            if moves(state) and not (steered and order):
+                self.doubt("was moved without a position")
             if record.anchor is None and state.position is None:
                 self.trouble, self._tried = "does not say where on its lane it stands", None
+            return
+        if record.gone and pose.map not in self._wording.site.maps:
             return
         if record.anchor:
             if self._holds_its_place(state, pose, steered):
