@@ -140,7 +140,7 @@ async def test_a_full_queue_is_backpressure_and_no_cause_for_doubt(bench):
     assert bench.device.state is DeviceState.OPEN
 
 
-@benched(Aubo, Mujoco)
+@benched(*ARMS)
 async def test_it_follows_setpoints_until_a_stop_and_none_after_it(bench):
     arm = bench.rig.arm
     await bench.do(PowerOn())
@@ -152,3 +152,30 @@ async def test_it_follows_setpoints_until_a_stop_and_none_after_it(bench):
     bench.unit.hardware.servo([0.5] * 6)
     await bench.stays_idle()
     assert arm.setpoint is None
+
+
+@pytest.mark.parametrize(
+    ("stop", "reason"),
+    [("protective_stop", Reason.PROTECTIVE_STOP_ACTIVE), ("emergency_stop", Reason.EMERGENCY_STOP_ACTIVE)],
+)
+@benched(Aubo, Huayan)
+async def test_a_hardware_stop_ends_a_stream_by_its_own_name_and_for_good(bench, stop, reason):
+    await bench.do(PowerOn())
+    stream = await teleoperate(bench.unit, "ann", 5, bench.gate.instance)
+    assert stream.send(1, 1, NEAR) is None
+    bench.rig.inhibit(stop, True)
+    assert (await stream.session.stopped()).proved
+    assert stream.session.ended.reason is reason
+    bench.rig.inhibit(stop, False)
+    await bench.stays_idle()
+    assert bench.rig.arm.setpoint is None
+
+
+@benched(Aubo, Huayan)
+async def test_a_controller_that_refuses_setpoints_ends_the_stream_with_a_proved_stop(bench):
+    await bench.do(PowerOn())
+    stream = await teleoperate(bench.unit, "ann", 5, bench.gate.instance)
+    bench.rig.arm.setpoint = None
+    assert (await stream.session.stopped()).proved
+    assert "takes no more setpoints" in stream.session.ended.detail
+    await bench.opened()

@@ -3,16 +3,18 @@
 import asyncio
 import json
 import math
+from itertools import pairwise
 
 import pytest
 
-from haulway.cell.arm import MoveJoints, MoveLinear, PowerOn
+from haulway.cell.arm import MoveJoints, MoveLinear, PowerOn, read_io
 from haulway.cell.orders import ResetFault
 from haulway.cell.ports import Pose
+from haulway.cell.streams import teleoperate
 from haulway.drivers.aubo.wire import Code, read_text
 from haulway.drivers.huayan.wire import Fsm
 from haulway.drivers.tcp.link import TcpLink
-from haulway.errors import InputError
+from haulway.errors import InputError, RefusedError
 from haulway.safety import DeviceState, Execution, Reason
 from tests.cell_drivers.rigs import Aubo, Huayan, benched, build, run_on
 
@@ -143,3 +145,67 @@ async def test_a_released_emergency_stop_that_waits_for_its_reset_shows_as_a_fau
 def test_a_tool_name_cannot_shift_the_fields_of_a_request():
     with pytest.raises(InputError, match="tool"):
         build("arm", "huayan", host="127.0.0.1", tool="TCP,Base,900")
+
+
+@benched(Huayan)
+async def test_huayan_gets_a_position_each_period_and_never_one_further_than_it_can_go(bench, sent):
+    await bench.do(PowerOn())
+    stream = await teleoperate(bench.unit, "ann", 5, bench.gate.instance)
+    assert stream.send(1, 1, [0] * 6) is stream.send(2, 1, [math.pi / 18, -math.pi / 36, 0, 0, 0, 0]) is None
+    await bench.until(
+        lambda: sent.count(b"PushServoJ,0,10.000000,-5.000000," + b"0.000000," * 4 + b";") > 1, "held"
+    )
+    assert sent.count(b"StartServo,0,0.020000,0.200000,;") == 1
+    first_deg = [0.0] + [float(each.split(b",")[2]) for each in sent if each.startswith(b"PushServoJ")]
+    assert max(after - before for before, after in pairwise(first_deg)) == pytest.approx(180 * 0.02)
+
+
+@benched(Huayan)
+async def test_a_servo_mode_that_begins_after_a_stop_is_stopped_too(bench):
+    await bench.do(PowerOn())
+    bench.simulator.servo_start_s = 0.2
+    opening = asyncio.create_task(teleoperate(bench.unit, "ann", 5, bench.gate.instance))
+    await bench.until(lambda: "StartServo" in bench.simulator.heard, "sent")
+    assert (await bench.gate.stop_all()).proved
+    with pytest.raises(RefusedError):
+        await opening
+    await asyncio.sleep(0.2)
+    assert bench.rig.arm.setpoint is None and "PushServoJ" not in bench.simulator.heard
+
+
+@benched(Aubo)
+async def test_a_result_of_the_wrong_type_never_reads_as_standstill_or_as_a_level(bench):
+    methods = bench.simulator.methods
+    for name, result in (
+        ("RobotState.isSteady", -1),
+        ("RobotState.getJointSpeeds", [0.0]),
+        ("MotionControl.getQueueSize", ""),
+        ("MotionControl.isServoModeEnabled", {}),
+        ("RobotState.getRobotModeType", 7),
+    ):
+        sound, methods[f"rob1.{name}"] = methods[f"rob1.{name}"], lambda result=result: result
+        with pytest.raises(ConnectionError, match=name):
+            await bench.unit.hardware.read()
+        methods[f"rob1.{name}"] = sound
+    bench.simulator.codes["getStandardDigitalInput"] = -Code.BAD_STATE
+    with pytest.raises(RefusedError):
+        await read_io(bench.unit, 0, output=False)
+
+
+@pytest.mark.parametrize("speeds", [["nan"] * 6, [0.0], ["still"] * 6])
+@benched(Huayan)
+async def test_speeds_that_are_no_six_numbers_never_read_as_standstill(bench, speeds):
+    bench.simulator.requests["ReadActJointVel"] = lambda robot: speeds
+    await bench.sees(connected=False, quiescent=None)
+
+
+def test_a_login_for_an_aubo_is_refused_with_the_reason():
+    with pytest.raises(InputError, match="cannot log in"):
+        build("arm", "aubo", host="127.0.0.1", user="aubo", password_file="password")
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1:30004", "http://localhost", "local host"])
+@pytest.mark.parametrize(("kind", "driver"), [("arm", "aubo"), ("arm", "huayan"), ("agv", "seer")])
+def test_a_host_with_a_port_or_a_scheme_refuses_the_start(kind, driver, host):
+    with pytest.raises(InputError, match="host must be"):
+        build(kind, driver, host=host)

@@ -8,7 +8,7 @@ from haulway.drivers.tcp.link import TcpLink
 
 def test_a_dropped_link_is_reset_so_that_nothing_unsent_arrives_later():
     async def open_and_drop(address):
-        link = TcpLink(*address, asyncio.StreamReader.readline)
+        link = TcpLink(*address)
         await link.open()
         device, _ = listener.accept()
         link.close()

@@ -8,7 +8,7 @@ Rules:
 - A command returns once the hardware has taken it. From then on, `read` does not say `quiescent` until it ends.
 - A command raises RefusedError only if the hardware provably did not take it. Any other exception leaves the
   outcome unknown, and puts the device in quarantine.
-- A driver that waits before it sends asks `permit.lapsed()` at the last moment. One that blocks sends with
+- A driver that waits before it sends calls `expect_permitted` at the last moment. One that blocks sends with
   `permit.in_thread`, and reads and stops with `self.device.in_thread`.
 - Only `power_on` and `enable` give torque. Connecting, stopping and resetting never do, and nothing resumes.
 """
@@ -44,6 +44,13 @@ State = TypeVar("State", bound=Sample, covariant=True)
 
 def unsupported(what: str) -> RefusedError:
     return RefusedError(Reason.UNSUPPORTED_COMMAND, f"has no {what}")
+
+
+def expect_permitted(permit: Permit, *, begun: bool = False) -> None:
+    """A command's validity is for its start, so it does not bind the later steps of one that has `begun`."""
+    refusal = permit.lapsed()
+    if refusal and not (begun and refusal.reason is Reason.DEADLINE_EXCEEDED_BEFORE_DISPATCH):
+        raise refusal.error()
 
 
 class Hardware(ABC, Generic[State]):

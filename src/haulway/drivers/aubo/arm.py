@@ -4,12 +4,13 @@ Rules:
 - The controller keeps its path through a protective stop and a loss of power. So before anything that would let
   the arm go on, the path is dropped and seen to be gone.
 - A stop's return codes prove nothing, and an arm without power gives bad ones. The proof is in the samples.
+- Every result must have its documented type. A null or an error code must never read as "no" or as "steady".
 """
 
 import asyncio
 from collections.abc import Sequence
 from itertools import count
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -18,13 +19,13 @@ from haulway.cell.config import Mount
 from haulway.cell.ports import ArmState, Pose
 from haulway.clock import loop_speed
 from haulway.drivers.aubo.wire import PORT, Code, read_text
-from haulway.drivers.tcp.arm import POWER_LIMIT_S, STILL_RAD_S, ArmOptions, Port, TcpArm
-from haulway.drivers.tcp.link import TcpLink
-from haulway.errors import RefusedError
+from haulway.drivers.tcp.arm import POWER_LIMIT_S, STILL_RAD_S, Port, ServoPeriod, TcpArm
+from haulway.drivers.tcp.link import HostOptions, TcpLink
+from haulway.errors import InputError, RefusedError
 from haulway.safety import Facts, Permit, Reason
 from haulway.site.sections import Name
 
-Link = TcpLink[dict[str, Any]]
+Result = TypeVar("Result")
 
 EMERGENCY = ("SystemEmergencyStop", "RobotEmergencyStop")
 PROTECTIVE = ("ProtectiveStop", "SafeguardStop")
@@ -40,87 +41,104 @@ NOT_TAKEN: dict[int, tuple[Reason, str]] = {
     Code.INVALID_ARGUMENT: (Reason.INVALID_ARGUMENT, "rejects those values"),
     Code.IGNORED: (Reason.DEVICE_NOT_READY, "ignored the command"),
 }
+NO_LOGIN = "the driver cannot log in: Aubo documents no login for JSON-RPC, and its SDK's is a closed format"
 BUSY_TRIES = 10
 SERVO_LOOKAHEAD_S, SERVO_GAIN = 0.1, 200  # as in Aubo's ROS 2 driver
 
 
-class Options(ArmOptions, frozen=True, kw_only=True):
+class Options(HostOptions, frozen=True, kw_only=True):
     port: Port = PORT
     robot: Name | None = None  # needed only if the controller has several
     stop_rad_s2: Annotated[float, Meta(ge=0.1, le=100)] = 10.0
-    servo_period_s: Annotated[float, Meta(ge=0.005, le=0.5)] = 0.01
+    servo_period_s: ServoPeriod = 0.01
 
 
 class RpcError(ConnectionError):
-    """The controller answered with an error in place of a result."""
+    """The controller answered with an error in place of a result, or with a result of the wrong type."""
 
 
-class AuboArm(TcpArm[dict[str, Any]]):
-    servos = True
-
+class AuboArm(TcpArm):
     def __init__(self, mount: Mount) -> None:
+        if mount.options.keys() & {"user", "password", "password_file"}:
+            raise InputError(f"{mount.place}: {NO_LOGIN}")
         self._options = options = mount.read(Options)
-        super().__init__(options.host, options.port, read_text)
+        super().__init__(options.host, options.port, options.servo_period_s)
         self._robot = options.robot
         self._ids = count(1)
-        self._setpoint: Sequence[float] | None = None
-        self._pump: asyncio.Task[None] | None = None
 
     async def _call(
-        self, link: Link, method: str, *values: object, permit: Permit | None = None, begun: bool = False
-    ) -> Any:
+        self,
+        link: TcpLink,
+        shape: type[Result],
+        method: str,
+        *values: object,
+        permit: Permit | None = None,
+        begun: bool = False,
+    ) -> Result:
         if "." in method and not method.startswith("RuntimeMachine."):
             method = f"{self._robot}.{method}"
         request = {"jsonrpc": "2.0", "method": method, "params": values, "id": next(self._ids)}
-        answer = await link.ask(msgspec.json.encode(request), permit, begun=begun)
-        if answer.get("id") != request["id"]:
-            link.close()
-            raise ConnectionError(f"{method} got the answer to another request")
-        if "result" not in answer:
-            raise RpcError(f"{method}: {answer.get('error')}")
-        return answer["result"]
 
-    async def _get(self, method: str, *values: object) -> Any:
-        return await self._call(self._reads, method, *values)
+        async def read_answer(reader: asyncio.StreamReader) -> dict[str, Any]:
+            if (answer := await read_text(reader)).get("id") != request["id"]:
+                raise ValueError(f"{method} got the answer to another request: {answer.get('error', '')}")
+            return answer
+
+        answer = await self._ask(link, msgspec.json.encode(request), read_answer, permit, begun)
+        try:
+            return msgspec.convert(answer.get("result"), shape)
+        except msgspec.ValidationError as error:
+            raise RpcError(f"{method}: {answer.get('error') or error}") from None
+
+    async def _get(self, shape: type[Result], method: str, *values: object) -> Result:
+        return await self._call(self._reads, shape, method, *values)
 
     async def _command(
         self, method: str, *values: object, permit: Permit | None, begun: bool = False
     ) -> None:
-        code = await self._call(self._commands, method, *values, permit=permit, begun=begun)
+        code = await self._call(self._commands, int, method, *values, permit=permit, begun=begun)
         if abs(code) in NOT_TAKEN:
             raise RefusedError(*NOT_TAKEN[abs(code)])
         if code != Code.OK:
             raise ConnectionError(f"{method} returned {code}")
 
+    async def _six(self, method: str) -> tuple[float, ...]:
+        if len(numbers := await self._get(list[float], method)) != 6:
+            raise RpcError(f"{method}: {len(numbers)} numbers where 6 belong")
+        return tuple(numbers)
+
+    async def _mode(self) -> str:
+        return await self._get(str, "RobotState.getRobotModeType")
+
+    async def _safety(self) -> str:
+        return await self._get(str, "RobotState.getSafetyModeType")
+
     async def connect(self) -> None:
         await super().connect()
-        names = await self._get("getRobotNames")
+        try:
+            names = await self._get(list[str], "getRobotNames")
+        except OSError as error:
+            cause = str(error) or "no answer"
+            raise ConnectionError(f"it lists no robots ({cause}). If it wants a login, {NO_LOGIN}") from error
         self._robot = self._options.robot or (names[0] if len(names) == 1 else None)
         if self._robot not in names:
             raise ConnectionError(f"set the option robot to one of {names}")
 
-    async def close(self) -> None:
-        self._end_servo()
-        await super().close()
-
     async def _has_work(self) -> bool:
         """In the order in which work passes through the controller, so that none slips between two looks."""
-        return bool(
-            await self._get("RuntimeMachine.getStatus") != "Stopped"
-            or await self._get("MotionControl.getQueueSize")
-            or await self._get("MotionControl.getExecId") != -1
-            or await self._get("MotionControl.isServoModeEnabled")
+        return (
+            await self._get(str, "RuntimeMachine.getStatus") != "Stopped"
+            or await self._get(int, "MotionControl.getQueueSize") != 0
+            or await self._get(int, "MotionControl.getExecId") != -1
+            or await self._in_servo_mode()
         )
 
-    async def read(self) -> ArmState:
-        if self._pump and self._pump.done():
-            self._pump.result()  # setpoints no longer arrive, so the link counts as lost
+    async def _sample(self) -> ArmState:
         has_work = await self._has_work()
-        speeds_rad_s = tuple(await self._get("RobotState.getJointSpeeds"))
-        moving = not await self._get("RobotState.isSteady") or max(map(abs, speeds_rad_s)) > STILL_RAD_S
-        mode = await self._get("RobotState.getRobotModeType")
-        safety = await self._get("RobotState.getSafetyModeType")
-        by_hand = await self._get("RobotManage.getOperationalMode") == "Manual" or safety == "Recovery"
+        speeds_rad_s = await self._six("RobotState.getJointSpeeds")
+        moving = not await self._get(bool, "RobotState.isSteady") or max(map(abs, speeds_rad_s)) > STILL_RAD_S
+        mode, safety = await self._mode(), await self._safety()
+        by_hand = await self._get(str, "RobotManage.getOperationalMode") == "Manual" or safety == "Recovery"
         known = safety in (*EMERGENCY, *PROTECTIVE, *FAULTY, *NORMAL, "Recovery")
         facts = Facts(
             connected=mode not in UNPLUGGED,
@@ -135,13 +153,12 @@ class AuboArm(TcpArm[dict[str, Any]]):
         )
         return ArmState(
             facts=facts,
-            joints_rad=tuple(await self._get("RobotState.getJointPositions")),
+            joints_rad=await self._six("RobotState.getJointPositions"),
             speeds_rad_s=speeds_rad_s,
-            pose=Pose(*await self._get("RobotState.getTcpPose")),
+            pose=Pose(*await self._six("RobotState.getTcpPose")),
         )
 
-    async def _halt(self, link: Link) -> None:
-        self._end_servo()
+    async def _halt(self, link: TcpLink) -> None:
         errors = []
         for method, *values in (
             ("MotionControl.stopJoint", self._options.stop_rad_s2),
@@ -151,7 +168,7 @@ class AuboArm(TcpArm[dict[str, Any]]):
         ):
             try:
                 for _ in range(BUSY_TRIES):
-                    if abs(await self._call(link, str(method), *values)) != Code.BUSY:
+                    if abs(await self._call(link, int, str(method), *values)) != Code.BUSY:
                         break
                     await self._pause()
             except RpcError as error:  # the other steps are still worth taking
@@ -167,10 +184,10 @@ class AuboArm(TcpArm[dict[str, Any]]):
             )
 
     async def reset_fault(self, permit: Permit) -> None:
-        safety = await self._get("RobotState.getSafetyModeType")
+        safety = await self._safety()
         if safety == "ProtectiveStop":
             method = "RobotManage.setUnlockProtectiveStop"
-        elif safety in FAULTY or await self._get("RobotState.getRobotModeType") == "Error":
+        elif safety in FAULTY or await self._mode() == "Error":
             method = "RobotManage.restartInterfaceBoard"
         else:
             return
@@ -178,7 +195,7 @@ class AuboArm(TcpArm[dict[str, Any]]):
         await self._command(method, permit=permit)
 
     async def power_on(self, permit: Permit) -> None:
-        if (mode := await self._get("RobotState.getRobotModeType")) == "Running":
+        if (mode := await self._mode()) == "Running":
             return
         async with asyncio.timeout(POWER_LIMIT_S * loop_speed()):
             if mode != "Idle":
@@ -189,14 +206,14 @@ class AuboArm(TcpArm[dict[str, Any]]):
             await self._until_mode("Running")
 
     async def _until_mode(self, wanted: str) -> None:
-        while (mode := await self._get("RobotState.getRobotModeType")) != wanted:
-            safety = await self._get("RobotState.getSafetyModeType")
+        while (mode := await self._mode()) != wanted:
+            safety = await self._safety()
             if mode not in USABLE or safety in (*EMERGENCY, *FAULTY):
                 raise RefusedError(Reason.COMMAND_FAILED, f"did not power on: it reports {mode} and {safety}")
             await self._pause()
 
     async def power_off(self) -> None:
-        if await self._get("RobotState.getRobotModeType") != "PowerOff":
+        if await self._mode() != "PowerOff":
             await self._command("RobotManage.poweroff", permit=None)
 
     async def move_joints(
@@ -212,45 +229,26 @@ class AuboArm(TcpArm[dict[str, Any]]):
         await self._move(self._command("MotionControl.moveLine", *values, permit=permit), pose)
 
     async def read_io(self, index: int, *, output: bool) -> bool:
-        return bool(await self._get(f"IoControl.get{await self._pins(index, output)}", index))
+        return await self._get(bool, f"IoControl.get{await self._pins(index, output)}", index)
 
     async def write_output(self, index: int, on: bool, permit: Permit) -> None:
         await self._command(f"IoControl.set{await self._pins(index, True)}", index, on, permit=permit)
 
     async def _pins(self, index: int, output: bool) -> str:
         pins = "StandardDigitalOutput" if output else "StandardDigitalInput"
-        if index not in range(await self._get(f"IoControl.get{pins}Num")):
+        if index not in range(await self._get(int, f"IoControl.get{pins}Num")):
             raise RefusedError(Reason.INVALID_ARGUMENT, f"has no pin {index}")
         return pins
 
-    async def begin_servo(self, permit: Permit) -> None:
+    async def _enter_servo_mode(self, permit: Permit) -> None:
         await self._command("MotionControl.setServoMode", True, permit=permit)
-        async with asyncio.timeout(self.timing.submit_timeout_s * loop_speed()):
-            while not await self._get("MotionControl.isServoModeEnabled"):
-                if permit.lapsed():  # a stop has ended the mode again
-                    raise RefusedError(Reason.SYSTEM_STOPPING, "was stopped before it followed a setpoint")
-                await self._pause()
-        self._end_servo()
-        self._pump = asyncio.create_task(self._send_setpoints())
 
-    def servo(self, joints_rad: Sequence[float]) -> None:
-        self._setpoint = list(joints_rad)
+    async def _in_servo_mode(self) -> bool:
+        return await self._get(bool, "MotionControl.isServoModeEnabled")
 
-    async def _send_setpoints(self) -> None:
-        """The controller queues setpoints, each for its period. Sent any faster, they would fall behind."""
-        period_s, loop = self._options.servo_period_s, asyncio.get_running_loop()
-        while True:
-            due_s = loop.time() + period_s * loop_speed()
-            if (setpoint := self._setpoint) is not None:
-                values = setpoint, 0, 0, period_s, SERVO_LOOKAHEAD_S, SERVO_GAIN
-                code = await self._call(self._commands, "MotionControl.servoJoint", *values)
-                if code not in (Code.OK, Code.QUEUE_FULL, Code.BUSY):
-                    raise ConnectionError(f"servoJoint returned {code}")
-                if code == Code.OK and self._setpoint is setpoint:
-                    self._setpoint = None
-            await asyncio.sleep(due_s - loop.time())
-
-    def _end_servo(self) -> None:
-        if self._pump and not self._pump.cancel():
-            self._pump.exception()  # read, so that asyncio does not log it as lost
-        self._pump = self._setpoint = None
+    async def _push(self, joints_rad: Sequence[float]) -> bool:
+        values = joints_rad, 0, 0, self._servo_period_s, SERVO_LOOKAHEAD_S, SERVO_GAIN
+        code = await self._call(self._commands, int, "MotionControl.servoJoint", *values)
+        if code not in (Code.OK, Code.QUEUE_FULL, Code.BUSY):
+            raise ConnectionError(f"servoJoint returned {code}")
+        return code == Code.OK

@@ -125,6 +125,8 @@ class AuboSimulator(TcpSimulator):
         self.arm.setpoint = self.arm.joints_rad.copy() if on else None
 
     def _servo(self, joints_rad: Sequence[float], *tuning: float) -> int:
+        if not self.arm.may_move:
+            return -Code.BAD_STATE
         if self.arm.setpoint is None:
             return -Code.IGNORED
         self.arm.setpoint = np.array(joints_rad, dtype=float)

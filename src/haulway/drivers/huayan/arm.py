@@ -1,7 +1,8 @@
 """The driver of a Huayan Elfin arm.
 
 It is not known whether `GrpStop` empties the queue of waypoints. So the arm counts as quiescent, and is reset or
-enabled, only while the controller says that all waypoints are done.
+enabled, only while the controller says that all waypoints are done. Servo mode shows as the state
+MOVING, so a stop is proved only once that has ended too.
 """
 
 import asyncio
@@ -27,12 +28,11 @@ from haulway.drivers.huayan.wire import (
     pose_to_wire,
     read_fields,
 )
-from haulway.drivers.tcp.arm import POWER_LIMIT_S, STILL_RAD_S, ArmOptions, Port, TcpArm
-from haulway.drivers.tcp.link import TcpLink
+from haulway.drivers.tcp.arm import POWER_LIMIT_S, STILL_RAD_S, Port, ServoPeriod, TcpArm
+from haulway.drivers.tcp.link import HostOptions, TcpLink
 from haulway.errors import RefusedError
 from haulway.safety import Facts, Permit, Reason
 
-Link = TcpLink[list[str]]
 Frame = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}(?![\s\S])")]  # a comma would shift the fields
 
 PROTECTIVE = (Fsm.SAFEGUARD_HANDLING, Fsm.SAFEGUARD, Fsm.OUT_OF_SAFE_SPACE, Fsm.COLLISION_STOP)
@@ -47,12 +47,14 @@ POWER_STEPS: dict[int, tuple[object, ...]] = {
 }
 JOINT_MOVE, LINEAR_MOVE = 0, 1
 PINS = 8
+SERVO_LOOKAHEAD_S = 0.2  # as in the sample of the maker's SDK
 
 
-class Options(ArmOptions, frozen=True, kw_only=True):
+class Options(HostOptions, frozen=True, kw_only=True):
     port: Port = PORT
     tool: Frame = "TCP"  # as they are named on the teach pendant
     frame: Frame = "Base"
+    servo_period_s: ServoPeriod = 0.02  # newer firmware reads 1 or more as a stiffness
 
 
 class FailError(ConnectionError):
@@ -61,26 +63,35 @@ class FailError(ConnectionError):
         self.wrong_state = code == str(WRONG_STATE)
 
 
-class HuayanArm(TcpArm[list[str]]):
+class HuayanArm(TcpArm):
     def __init__(self, mount: Mount) -> None:
         self._options = options = mount.read(Options)
-        super().__init__(options.host, options.port, read_fields)
+        super().__init__(options.host, options.port, options.servo_period_s)
         self._ids = count(1)
 
     async def _call(
-        self, link: Link, *request: object, permit: Permit | None = None, begun: bool = False
+        self, link: TcpLink, *request: object, permit: Permit | None = None, begun: bool = False
     ) -> list[str]:
-        match await link.ask(encode(*request), permit, begun=begun):
-            case [name, "OK", *values] if name == request[0]:
-                return values
-            case [name, "Fail", code, *_] if name == request[0]:
-                raise FailError(name, code)
-            case other:
-                link.close()
-                raise ConnectionError(f"{request[0]} got the answer {other}")
+        async def read_answer(reader: asyncio.StreamReader) -> list[str]:
+            match await read_fields(reader):
+                case [name, "OK", *_] | [name, "Fail", _, *_] as fields if name == request[0]:
+                    return fields
+                case other:
+                    raise ValueError(f"{request[0]} got the answer {other}")
 
-    async def _get(self, name: str, which: int = ROBOT) -> list[float]:
-        return [float(value) for value in await self._call(self._reads, name, which)]
+        name, verdict, *values = await self._ask(link, encode(*request), read_answer, permit, begun)
+        if verdict == "Fail":
+            raise FailError(name, values[0])
+        return values
+
+    async def _get(self, name: str, wanted: int, which: int = ROBOT) -> list[float]:
+        """The first `wanted` numbers. A speed that is missing or NaN must never read as standstill."""
+        values = await self._call(self._reads, name, which)
+        with suppress(ValueError):
+            numbers = [float(value) for value in values[:wanted]]
+            if len(numbers) == wanted and all(map(math.isfinite, numbers)):
+                return numbers
+        raise ConnectionError(f"{name} got {values[:wanted]} where {wanted} numbers belong")
 
     async def _command(self, *request: object, permit: Permit | None, begun: bool = False) -> None:
         try:
@@ -90,21 +101,21 @@ class HuayanArm(TcpArm[list[str]]):
             raise RefusedError(reason, f"refused it: {error}") from None
 
     async def _flags(self) -> Flags:
-        return Flags(*map(int, (await self._get("ReadRobotState"))[: len(Flags._fields)]))
+        return Flags(*map(int, await self._get("ReadRobotState", len(Flags._fields))))
 
     async def _fsm(self) -> int:
-        return int((await self._get("ReadCurFSM"))[0])
+        return int((await self._get("ReadCurFSM", 1))[0])
 
-    async def read(self) -> ArmState:
+    async def _sample(self) -> ArmState:
         flags, fsm = await self._flags(), await self._fsm()
-        emergency_fault, emergency, safeguard_fault, safeguard, *_ = await self._get("ReadEmergencyInfo")
+        emergency_fault, emergency, safeguard_fault, safeguard = await self._get("ReadEmergencyInfo", 4)
         try:
-            speeds_deg_s, place = await self._get("ReadActJointVel"), await self._get("ReadActPos")
+            speeds_deg_s, place = await self._get("ReadActJointVel", 6), await self._get("ReadActPos", 12)
         except FailError:
             if flags.enabled or flags.brakes_released or flags.moving:
                 raise
             speeds_deg_s, place = [0.0] * 6, []  # on its brakes, with its encoders off
-        speeds_rad_s = tuple(map(math.radians, speeds_deg_s[:6]))
+        speeds_rad_s = tuple(map(math.radians, speeds_deg_s))
         moving = bool(flags.moving) or max(map(abs, speeds_rad_s)) > STILL_RAD_S
         at_work = fsm in (Fsm.MOVING, Fsm.STOPPING) or fsm not in OURS or flags.paused
         pressed = bool(emergency or flags.emergency_stop)
@@ -126,7 +137,7 @@ class HuayanArm(TcpArm[list[str]]):
             pose=pose_from_wire(place[6:12]) if place else None,
         )
 
-    async def _halt(self, link: Link) -> None:
+    async def _halt(self, link: TcpLink) -> None:
         for request in (("GrpStop", ROBOT), ("StopScript",)):
             with suppress(FailError):  # such as with nothing to stop; the proof is in the samples
                 await self._call(link, *request)
@@ -137,7 +148,7 @@ class HuayanArm(TcpArm[list[str]]):
             raise RefusedError(Reason.HARDWARE_UNSAFE, "keeps old waypoints, and would go on with them")
 
     async def reset_fault(self, permit: Permit) -> None:
-        facts = (await self.read()).facts
+        facts = (await self._sample()).facts
         if facts.fault or facts.protective_stop:
             await self._drop_path()
             await self._command("GrpReset", ROBOT, permit=permit)
@@ -173,7 +184,7 @@ class HuayanArm(TcpArm[list[str]]):
     async def move_linear(
         self, pose: Pose, speed_m_s: float, acceleration_m_s2: float, permit: Permit
     ) -> None:
-        target = pose_to_wire(pose) + (await self._get("ReadActPos"))[:6]  # the joints pick the posture
+        target = pose_to_wire(pose) + await self._get("ReadActPos", 6)  # the joints pick the posture
         rates = speed_m_s * 1000.0, acceleration_m_s2 * 1000.0
         await self._move(self._waypoint(LINEAR_MOVE, target, rates, permit), pose)
 
@@ -184,10 +195,20 @@ class HuayanArm(TcpArm[list[str]]):
         await self._command("WayPoint", *request, permit=permit)
 
     async def read_io(self, index: int, *, output: bool) -> bool:
-        return bool((await self._get("ReadBoxDO" if output else "ReadBoxDI", _pin(index)))[0])
+        return bool((await self._get("ReadBoxDO" if output else "ReadBoxDI", 1, _pin(index)))[0])
 
     async def write_output(self, index: int, on: bool, permit: Permit) -> None:
         await self._command("SetBoxDO", _pin(index), int(on), permit=permit)
+
+    async def _enter_servo_mode(self, permit: Permit) -> None:
+        await self._command("StartServo", ROBOT, self._servo_period_s, SERVO_LOOKAHEAD_S, permit=permit)
+
+    async def _in_servo_mode(self) -> bool:
+        return await self._fsm() == Fsm.MOVING
+
+    async def _push(self, joints_rad: Sequence[float]) -> bool:
+        await self._call(self._commands, "PushServoJ", ROBOT, *map(math.degrees, joints_rad))
+        return True
 
 
 def _pin(index: int) -> int:

@@ -4,6 +4,8 @@ import asyncio
 import math
 from collections.abc import Callable, Iterable
 
+import numpy as np
+
 from haulway.drivers.huayan.wire import (
     WRONG_STATE,
     Flags,
@@ -27,10 +29,11 @@ class HuayanSimulator(TcpSimulator):
         super().__init__()
         self.arm = arm = StandInArm()
         self.boot_s = 0.03  # for each of the three steps of powering on
+        self.servo_start_s = 0.01  # from the answer to StartServo until it shows; no stop calls that off
         self.stop_keeps_waypoints = False  # as a controller might; it then holds
         self.power = Fsm.UNPOWERED  # the state while it is neither enabled nor stopped
         self.holding = False
-        self._requests: dict[str, Callable[..., Iterable[object] | None]] = {
+        self.requests: dict[str, Callable[..., Iterable[object] | None]] = {
             "ReadRobotState": lambda robot: map(int, self._flags()),
             "ReadCurFSM": lambda robot: [int(self.fsm)],
             "ReadEmergencyInfo": lambda robot: [0, self._flags().emergency_stop, 0, self._flags().safeguard],
@@ -45,6 +48,8 @@ class HuayanSimulator(TcpSimulator):
             "GrpReset": lambda robot: arm.stops.discard("fault"),
             "GrpStop": self._stop,
             "WayPoint": self._waypoint,
+            "StartServo": self._start_servo,
+            "PushServoJ": self._push,
             "ReadBoxDI": lambda pin: [int(arm.inputs[int(pin)])],
             "ReadBoxDO": lambda pin: [int(arm.outputs[int(pin)])],
             "SetBoxDO": lambda pin, level: arm.outputs.__setitem__(int(pin), level == "1"),
@@ -59,15 +64,15 @@ class HuayanSimulator(TcpSimulator):
             return Fsm.HOLDING
         if not arm.powered:
             return self.power
-        return Fsm.MOVING if arm.moves else Fsm.STOPPING if arm.moving else Fsm.STANDBY
+        return Fsm.MOVING if arm.has_work else Fsm.STOPPING if arm.moving else Fsm.STANDBY
 
     async def answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> tuple[str, bytes]:
         name, *values = await read_fields(reader)
         self.arm.advance()
         try:
-            if name not in self._requests:  # StopScript too, as it runs none
+            if name not in self.requests:  # StopScript too, as it runs none
                 raise WrongStateError
-            return name, encode(name, "OK", *self._requests[name](*values) or ())
+            return name, encode(name, "OK", *self.requests[name](*values) or ())
         except WrongStateError:
             return name, encode(name, "Fail", WRONG_STATE)
 
@@ -109,6 +114,21 @@ class HuayanSimulator(TcpSimulator):
     def _stop(self, robot: str) -> None:
         self.holding = self.stop_keeps_waypoints and bool(self.arm.moves or self.holding)
         self.arm.clear()
+
+    def _start_servo(self, robot: str, period_s: str, lookahead_s: str) -> None:
+        if self.fsm is not Fsm.STANDBY or min(float(period_s), float(lookahead_s)) <= 0:
+            raise WrongStateError
+
+        def hold() -> None:
+            self.arm.advance()
+            self.arm.setpoint = self.arm.joints_rad.copy()
+
+        asyncio.get_running_loop().call_later(self.servo_start_s, hold)
+
+    def _push(self, robot: str, *joints_deg: str) -> None:
+        if self.arm.setpoint is None or not self.arm.may_move or len(joints_deg) != 6:
+            raise WrongStateError
+        self.arm.setpoint = np.radians([*map(float, joints_deg)])
 
     def _waypoint(self, robot: str, *fields: str) -> None:
         if self.fsm not in (Fsm.STANDBY, Fsm.MOVING) or len(fields) != 23:

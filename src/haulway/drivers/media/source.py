@@ -18,10 +18,10 @@ from av.container import InputContainer
 from msgspec import Meta, field
 
 from haulway.cell.config import Mount
-from haulway.cell.ports import Frame, Sample, Source, Timing
+from haulway.cell.ports import Frame, Sample, Source, Timing, expect_permitted
 from haulway.drivers.media.capture import Capture, Convert, Packet
 from haulway.drivers.passwords import read_password
-from haulway.drivers.tcp.link import TcpLink, expect_permitted
+from haulway.drivers.tcp.link import TcpLink
 from haulway.errors import InputError, RefusedError
 from haulway.safety import IDLE, Permit, Reason
 from haulway.site.sections import Name, Section
@@ -66,15 +66,13 @@ class MediaSource(Source):
         password = read_password(mount, options.user, options.password_file)
         self._options = options
         self._capture: Capture | None = None
-        self._probe: TcpLink[bytes] | None = None
+        self._probe: TcpLink | None = None
         self._format, self._ffmpeg = None, options.ffmpeg
         self._input: str | Path
         if options.url:
             try:
                 address = urlsplit(options.url)
-                self._probe = TcpLink(
-                    address.hostname or "", address.port or RTSP_PORT, asyncio.StreamReader.readline
-                )
+                self._probe = TcpLink(address.hostname or "", address.port or RTSP_PORT)
             except ValueError as error:
                 raise InputError(f"{mount.place}: url: {error}") from None
             login = f"{quote(options.user, '')}:{quote(password, '')}@" if options.user else ""
@@ -139,7 +137,8 @@ class MediaSource(Source):
         if self._probe:
             try:
                 status = await self._probe.ask(
-                    f"OPTIONS {self._options.url} RTSP/1.0\r\nCSeq: 1\r\n\r\n".encode()
+                    f"OPTIONS {self._options.url} RTSP/1.0\r\nCSeq: 1\r\n\r\n".encode(),
+                    asyncio.StreamReader.readline,
                 )
             finally:
                 self._probe.close()

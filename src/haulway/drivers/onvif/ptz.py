@@ -20,11 +20,11 @@ import httpx
 from msgspec import Meta
 
 from haulway.cell.config import Mount
-from haulway.cell.ports import Ptz, PtzState
+from haulway.cell.ports import Ptz, PtzState, expect_permitted
 from haulway.clock import loop_speed
 from haulway.drivers.onvif.soap import DEVICE, MEDIA, PTZ, envelope, parse, security_header
 from haulway.drivers.passwords import read_password
-from haulway.drivers.tcp.link import ANSWER_LIMIT_S, expect_permitted
+from haulway.drivers.tcp.link import ANSWER_LIMIT_S
 from haulway.errors import InputError, RefusedError
 from haulway.safety import IDLE, Permit, Reason
 from haulway.site.sections import Name, Section

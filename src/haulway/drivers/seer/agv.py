@@ -19,10 +19,10 @@ from haulway.cell.ports import Agv, AgvState, Navigation, Velocity
 from haulway.clock import loop_speed
 from haulway.drivers.seer import wire
 from haulway.drivers.seer.wire import Message, SeerClient, SeerLine, SeerRefusalError, TaskStatus
+from haulway.drivers.tcp.link import HostOptions
 from haulway.drivers.vendor.line import NoAnswerError, NotSentError
 from haulway.errors import RefusedError
 from haulway.safety import IDLE, Permit, Reason
-from haulway.site.sections import Name, Section
 
 SHOW_LIMIT_S = 2.0
 ENDINGS = {
@@ -39,8 +39,7 @@ REASONS = {
 TIMED_OUT = 40100  # within the vehicle, which may yet act
 
 
-class Options(Section, frozen=True, kw_only=True):
-    host: Name
+class Options(HostOptions, frozen=True, kw_only=True):
     status_port: Annotated[int, Meta(ge=1, le=65529)] = wire.STATUS_PORT
 
 

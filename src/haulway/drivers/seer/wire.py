@@ -7,15 +7,13 @@ never holds up a stop. A late or wrong reply resets its connection, and nothing 
 
 import asyncio
 import struct
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from enum import IntEnum
 from typing import TypeVar
 
 import msgspec
 
-from haulway.clock import loop_speed
-from haulway.drivers.sockets import abandon
+from haulway.drivers.tcp.link import TcpLink, UnreachableError
 from haulway.drivers.vendor.line import (
     MAX_MESSAGE_BYTES,
     Allowed,
@@ -175,51 +173,34 @@ class SeerLine:
     """`status_port` is the lowest of the vehicle's ports. `timeout_s` is on the wall's clock."""
 
     def __init__(self, host: str, status_port: int = STATUS_PORT, timeout_s: float = 2) -> None:
-        self._host, self._status_port, self._timeout_s = host, status_port, timeout_s
-        self._streams: dict[int, tuple[asyncio.StreamReader, asyncio.StreamWriter]] = {}
-        self._turns: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._links = {
+            group: TcpLink(host, status_port + offset, timeout_s) for group, offset in PORT_OFFSETS.items()
+        }
         self._sequence = 0
 
     def watch(self, changed: Callable[[], object]) -> bool:
         return False
 
     async def ask(self, topic: int, body: bytes, allowed: Allowed | None = None) -> bytes:
-        port = self._status_port + PORT_OFFSETS[topic // 1000]
-        async with self._turns[port]:
-            reader, writer = await self._connected(port)
-            last_look(allowed)
-            sequence = self._sequence = self._sequence % 0xFFFF + 1
-            try:
-                async with asyncio.timeout(self._timeout_s * loop_speed()):
-                    writer.write(frame(sequence, topic, body))
-                    echoed, number, reply = await read_frame(reader)
-                if (echoed, number) != (sequence, topic + REPLY_OFFSET):
-                    raise ValueError(f"message {number} is no reply to {topic}")
-            except BaseException as error:  # also when cancelled: the next request must not get this reply
-                self._drop(port)
-                if isinstance(error, OSError | EOFError | ValueError):
-                    raise NoAnswerError(f"does not answer ({str(error) or 'timed out'})") from error
-                raise
+        sequence = self._sequence = self._sequence % 0xFFFF + 1
+
+        async def read_reply(reader: asyncio.StreamReader) -> bytes:
+            echoed, number, reply = await read_frame(reader)
+            if (echoed, number) != (sequence, topic + REPLY_OFFSET):
+                raise ValueError(f"message {number} is no reply to {topic}")
             return reply
 
-    async def _connected(self, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        if (known := self._streams.get(port)) and not (known[0].at_eof() or known[1].is_closing()):
-            return known
-        self._drop(port)
         try:
-            async with asyncio.timeout(self._timeout_s * loop_speed()):
-                self._streams[port] = await asyncio.open_connection(self._host, port)
+            request = frame(sequence, topic, body)
+            return await self._links[topic // 1000].ask(request, read_reply, lambda: last_look(allowed))
+        except UnreachableError as error:
+            raise NotSentError(f"cannot be reached at {error}") from error
         except OSError as error:
-            raise NotSentError(f"cannot be reached at {self._host}:{port}") from error
-        return self._streams[port]
-
-    def _drop(self, port: int) -> None:
-        if streams := self._streams.pop(port, None):
-            abandon(streams[1].transport)
+            raise NoAnswerError(f"does not answer ({str(error) or 'timed out'})") from error
 
     def close(self) -> None:
-        for port in list(self._streams):
-            self._drop(port)
+        for link in self._links.values():
+            link.close()
 
 
 class SeerClient:

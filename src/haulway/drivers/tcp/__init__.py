@@ -1,1 +1,1 @@
-"""What the drivers of cell devices on plain TCP share, and their simulators."""
+"""What the drivers of devices on plain TCP share, and their simulators."""

@@ -2,36 +2,43 @@
 
 Rules:
 - A request is never repeated, and a late answer is never taken for the next one's: after any trouble the
-  connection is dropped, and the next request opens another.
-- RefusedError means that nothing was sent. After an OSError, nobody knows.
+  connection is reset, and the next request opens another.
+- `UnreachableError` means that nothing was sent. After any other OSError, nobody knows.
 """
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Generic, TypeVar
+from typing import TypeVar
 
+from haulway.addresses import AddressError, join_address, split_address
 from haulway.clock import loop_speed
 from haulway.drivers.sockets import abandon
-from haulway.errors import RefusedError
-from haulway.safety import Permit, Reason
+from haulway.site.sections import Name, Section
 
 Answer = TypeVar("Answer")
+# Raises ValueError for an answer that makes no sense, or that belongs to another request.
+Read = Callable[[asyncio.StreamReader], Awaitable[Answer]]
 ANSWER_LIMIT_S = 2.0
 
 
-def expect_permitted(permit: Permit, *, begun: bool = False) -> None:
-    """A command's validity is for its start, so it does not bind the later steps of one that has `begun`."""
-    refusal = permit.lapsed()
-    if refusal and not (begun and refusal.reason is Reason.DEADLINE_EXCEEDED_BEFORE_DISPATCH):
-        raise refusal.error()
+class HostOptions(Section, frozen=True, kw_only=True):
+    host: Name
+
+    def __post_init__(self) -> None:
+        try:
+            split_address(join_address(self.host, 1))
+        except AddressError:
+            raise ValueError("host must be a name or an IP address alone; the port has its own key") from None
 
 
-class TcpLink(Generic[Answer]):
-    def __init__(
-        self, host: str, port: int, read: Callable[[asyncio.StreamReader], Awaitable[Answer]]
-    ) -> None:
-        self._address = host, port
-        self._read = read
+class UnreachableError(ConnectionError):
+    pass
+
+
+class TcpLink:
+    def __init__(self, host: str, port: int, limit_s: float = ANSWER_LIMIT_S) -> None:
+        """`limit_s` is on the wall's clock, for connecting and again for each answer."""
+        self._address, self._limit_s = (host, port), limit_s
         self._turn = asyncio.Lock()
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
@@ -43,29 +50,31 @@ class TcpLink(Generic[Answer]):
         if self._streams and (self._streams[0].at_eof() or self._streams[1].is_closing()):
             self.close()
         if self._streams is None:
-            async with asyncio.timeout(ANSWER_LIMIT_S * loop_speed()):
-                self._streams = await asyncio.open_connection(*self._address)
+            try:
+                async with asyncio.timeout(self._limit_s * loop_speed()):
+                    self._streams = await asyncio.open_connection(*self._address)
+            except (OSError, UnicodeError) as error:  # the second for a name such as "a..b"
+                cause = str(error) or "timed out"
+                raise UnreachableError(f"{join_address(*self._address)} ({cause})") from error
         return self._streams
 
-    async def ask(self, request: bytes, permit: Permit | None = None, *, begun: bool = False) -> Answer:
-        """With a permit, the request leaves only if that still holds."""
+    async def ask(
+        self, request: bytes, read: Read[Answer], last_look: Callable[[], object] = lambda: None
+    ) -> Answer:
+        """`last_look` is called when the connection stands, and raises to keep the request back."""
         async with self._turn:
-            try:
-                reader, writer = await self._opened()
-            except OSError as error:
-                if permit is None:
-                    raise
-                raise RefusedError(Reason.DEVICE_DISCONNECTED, f"cannot be reached: {error!r}") from error
-            if permit:
-                expect_permitted(permit, begun=begun)
+            reader, writer = await self._opened()
+            last_look()
             try:
                 writer.write(request)
-                async with asyncio.timeout(ANSWER_LIMIT_S * loop_speed()):
-                    return await self._read(reader)
-            except BaseException as error:
+                async with asyncio.timeout(self._limit_s * loop_speed()):
+                    return await read(reader)
+            except BaseException as error:  # also when cancelled
                 self.close()
-                if isinstance(error, EOFError | asyncio.LimitOverrunError):
-                    raise ConnectionError("the connection ended within an answer") from error
+                if isinstance(error, EOFError):
+                    raise ConnectionError("the connection ended before its answer") from error
+                if isinstance(error, ValueError | RecursionError | asyncio.LimitOverrunError):
+                    raise ConnectionError(str(error)) from error
                 raise
 
     def close(self) -> None:
