@@ -2,7 +2,8 @@
 
 A pallet is set down on its way only at a landing, a hand-over, a buffer or a compulsory stop. Where two
 fleets share several stations on a map, they hand over at the buffers among them if there are any. One carrier
-takes two legs in a row only to park the pallet on a buffer, and a route does that at most once.
+takes two legs in a row only to park the pallet on a buffer, and a route does that at most once. No route
+touches its destination before the end, since people would take the pallet away there.
 """
 
 import heapq
@@ -127,9 +128,12 @@ class Network:
 
         With `aboard`, that carrier has taken the pallet at `source`, and may also put it back there.
         """
-        found = self._between(source, stops[0], aboard, choice)
+        if stops[-1] in stops[:-1]:
+            return []
+        found = self._between(source, stops[0], stops[-1], aboard, choice)
         for here, there in itertools.pairwise(stops):
-            joined = (first + rest for first in found for rest in self._between(here, there, None, choice))
+            onward = self._between(here, there, stops[-1], None, choice)
+            joined = (first + rest for first in found for rest in onward)
             found = sorted(joined, key=self.route_s)[: DIRECT_ROUTES + PARKING_ROUTES]
         return found
 
@@ -140,7 +144,7 @@ class Network:
         stops = self._site.compulsory_stops(source, destination)
         if routes := self.routes(source, (*stops, destination), choice=False):
             return routes[0]
-        over = f" over {', '.join(stops)}" if stops else ""
+        over = f" over the compulsory stops {', '.join(stops)} without passing {destination}" if stops else ""
         raise RefusedError("NO_ROUTE", f"no carriers lead from {source} to {destination}{over}")
 
     def _hop_s(self, carrier: str, source: str, destination: str) -> float:
@@ -179,10 +183,15 @@ class Network:
         timed = ((hop, self.hop_s(*hop)) for hop in hops if self._serves(carrier, hop.destination))
         return [(hop, hop_s) for hop, hop_s in timed if hop_s < inf]
 
-    def _choose(self, source: str, destination: str, aboard: str | None, choice: bool) -> list[Route]:
+    def _choose(
+        self, source: str, destination: str, end: str, aboard: str | None, choice: bool
+    ) -> list[Route]:
+        """One stretch of a trip that ends at `end`."""
         if source == destination and aboard is None:
             return [()]
-        found = list(itertools.islice(self._search(source, destination, aboard), CANDIDATES if choice else 1))
+        found = list(
+            itertools.islice(self._search(source, destination, end, aboard), CANDIDATES if choice else 1)
+        )
         if not (found and choice):
             return found
         limit_s = self.route_s(found[0]) * DETOUR_SHARE + DETOUR_S
@@ -193,11 +202,13 @@ class Network:
             found.remove(route)
             chosen.append(route)
             uses.update(hop.carrier for hop in route if hop.carrier in self._site.lifts)
-        parking = sorted((way for route in chosen for way in self._parking(route, aboard)), key=self.route_s)
+        parking = sorted(
+            (way for route in chosen for way in self._parking(route, end, aboard)), key=self.route_s
+        )
         chosen += [route for route in parking[:PARKING_ROUTES] if self.route_s(route) <= limit_s]
         return sorted(chosen, key=self.route_s)
 
-    def _search(self, source: str, destination: str, aboard: str | None) -> Iterator[Route]:
+    def _search(self, source: str, destination: str, end: str, aboard: str | None) -> Iterator[Route]:
         """Fastest first, and without parking."""
         remaining_s, last_carriers = self._remaining_s(destination), self._site.stations[destination].carriers
         frontier: list[tuple[float, float, Route]] = [(0.0, 0.0, ())]
@@ -213,7 +224,7 @@ class Network:
                 limit_s = min(limit_s, total_s * DETOUR_SHARE + DETOUR_S)
                 yield route
                 continue
-            visited = {hop.destination for hop in route} | {destination, destination if aboard else source}
+            visited = {hop.destination for hop in route} | {destination, end, end if aboard else source}
             if aboard and not route:
                 onward = [(aboard, self._hops_of(aboard, here))]
             else:
@@ -229,9 +240,9 @@ class Network:
                     if (reached_s := spent_s + self.hop_s(*hop)) < inf:
                         heapq.heappush(frontier, (reached_s, reached_s, (*route, hop)))
 
-    def _parking(self, route: Route, aboard: str | None) -> Iterator[Route]:
+    def _parking(self, route: Route, end: str, aboard: str | None) -> Iterator[Route]:
         """The same route, with one of its vehicles' legs broken at a buffer."""
-        visited = {hop.destination for hop in route} | (set() if aboard else {route[0].source})
+        visited = {hop.destination for hop in route} | {end, end if aboard else route[0].source}
         for at, (carrier, source, destination) in enumerate(route):
             for first, _ in self._hops_of(carrier, source) if self.kind(carrier) == "agv" else ():
                 buffer = first.destination

@@ -224,7 +224,7 @@ class Stations:
         stops = board.site.compulsory_stops(task.source, task.destination)
         # The time makes ids differ for a pallet that is placed again, and for a task id that is used again.
         stem = hashlib.blake2s(f"{task.id}\n{board.wall_s()}".encode(), digest_size=7).hexdigest()
-        trip = Trip(task, stem, [stop for stop in stops if stop != station.name], verified=True)
+        trip = Trip(task, stem, list(stops[stops[:1] == (station.name,) :]), verified=True)
         trip.aim = Aim.HOLD if task.status is TaskStatus.HELD else Aim.DELIVER
         board.register.set_awaited(task, False)
         task.location, task.placed_unix_s = station.name, board.wall_s()

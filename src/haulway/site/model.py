@@ -7,6 +7,7 @@ lifts, conveyors, doors and cells share one space of names.
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -150,8 +151,10 @@ class Site:
         return tuple(node for node in self.stations[station].nodes if fleet in self.roadmap.nodes[node].uses)
 
     def compulsory_stops(self, source: str, destination: str) -> tuple[str, ...]:
-        return tuple(
+        """Those between the two. A stop on the station where the pallet stands anyway is made with that stay."""
+        due = (
             via.station
             for via in self.vias
             if matches(source, via.source) and matches(destination, via.destination)
         )
+        return tuple(name for name, _ in groupby((source, *due, destination)))[1:-1]
