@@ -86,6 +86,10 @@ NO_TURN = EdgeUse(orientation=0.0, rotation_at_end="NONE")
         ),
         (lambda: on_ring(fleet={"width_m": 3.5}), "they start too close together, on h and i"),
         (
+            lambda: site_on(roadmap(row("abcde") | {"s": (6, 1.2)}, "a-b-c-d-e c-s", "AE"), "cs"),
+            "they start too close together, on c and s",
+        ),
+        (
             lambda: site_on(
                 roadmap(
                     row("abcde") | {"s": (6, 3), "x": (12, 1.5), "y": (12, -1.5)}, "a-b-c-d-e c-s x-e-y", "AS"

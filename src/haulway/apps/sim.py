@@ -92,7 +92,7 @@ class Simulation:
         self.plant = SimulatedPlant(
             site, self.broker.link, wall_s=self.loop.time, trace=trace, keep_spans=keep_spans
         )
-        self.warehouse = Warehouse(self.plant.people)
+        self.warehouse = Warehouse(site, self.plant.people)
         self.running = False  # the server is
         self._keep_ended = keep_ended
         self._moved_s = self.loop.time()

@@ -5,7 +5,6 @@ pallet is still in another.
 """
 
 import asyncio
-import itertools
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -14,6 +13,7 @@ from haulway.apps.control import Control
 from haulway.errors import RefusedError
 from haulway.flow.tasks import TaskRequest
 from haulway.sim.people import People, Shipment
+from haulway.site.model import Site
 from haulway.site.task_list import ListedTask
 
 SCAN_S = 1.0  # from a pallet's move until a person has reported it
@@ -36,14 +36,17 @@ def as_request(task: ListedTask) -> TaskRequest:
 
 
 class Warehouse:
-    def __init__(self, people: People) -> None:
+    def __init__(self, site: Site, people: People) -> None:
+        self._site = site
         self._loop = asyncio.get_running_loop()
         self.last_release_s = 0.0
         self._control: Control | None = None
+        self._listed: dict[str, deque[ListedTask]] = {}  # by pallet: those that it has yet to create
         self._lines: dict[str, deque[Request]] = {}  # for one pallet or one station, in order
         self._awaited: set[str] = set()  # lines whose first request the server has not stored yet
         self._timer: asyncio.TimerHandle | None = None
         self._unsensed: set[str] = set()
+        people.on_queued.append(self._release)
         people.on_placed.append(partial(self._report, removed=False))
         people.on_delivered.append(partial(self._report, removed=True))
 
@@ -56,15 +59,19 @@ class Warehouse:
             self._retry()
 
     def order(self, tasks: Iterable[ListedTask]) -> None:
-        """Each is created at its `release_s` on the loop's clock."""
-        in_time = sorted(tasks, key=lambda task: task.release_s)
-        for release_s, batch in itertools.groupby(in_time, key=lambda task: task.release_s):
-            self._loop.call_at(release_s, self._release, list(batch))  # timers for one instant have no order
-            self.last_release_s = max(self.last_release_s, release_s)
+        """Each is created when the people queue its pallet for its source."""
+        for task in sorted(tasks, key=lambda task: task.release_s):
+            self._listed.setdefault(task.pallet, deque()).append(task)
+            self.last_release_s = max(self.last_release_s, task.release_s)
 
-    def _release(self, tasks: list[ListedTask]) -> None:
-        for task in tasks:
-            self._ask(f"pallet {task.pallet}", partial(_create, task))
+    def _release(self, shipment: Shipment) -> None:
+        if listed := self._listed.get(shipment.pallet):
+            task = listed.popleft()
+            # Without a reader, the server takes the pallets for those of its tasks, oldest first.
+            in_order = self._site.stations[task.source].sensing == "sensor"
+            self._ask(
+                f"source {task.source}" if in_order else f"pallet {task.pallet}", partial(_create, task)
+            )
 
     def _report(self, shipment: Shipment, removed: bool) -> None:
         station = shipment.destination if removed else shipment.source

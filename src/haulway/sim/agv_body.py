@@ -4,9 +4,10 @@ import asyncio
 import math
 from collections.abc import Callable
 
+from haulway.site.curves import Point
 from haulway.vehicle.config import Motion
 from haulway.vehicle.ports import STILL, Pose, Velocity
-from haulway.vehicle.route import Piece, RouteNavigation
+from haulway.vehicle.route import MIN_CHORD_M, Piece, RouteNavigation
 
 AT_REST_M_S = 1e-3
 SAME_PLACE_M = 1e-9
@@ -133,6 +134,16 @@ class SimulatedBody(RouteNavigation):
             self._pose = self._place(self.pieces[0], self._done)
             self._timer.cancel()
         self._plan(now_s, speed)
+
+    def _join(self, points: list[Point], curved: bool) -> list[Point]:
+        """A route may begin a little ahead of a vehicle that has stopped short. A body cannot jump there."""
+        onward, pose = super()._join(points, curved), self._pose
+        dx, dy = self._x - pose.x, self._y - pose.y
+        ahead_m = dx * math.cos(pose.theta) + dy * math.sin(pose.theta)
+        if abs(ahead_m) > MIN_CHORD_M / 2:
+            rate, way = self.motion.speed_m_s, (math.hypot(dx, dy), math.atan2(dy, dx))
+            self.pieces.append(Piece(pose.x, pose.y, pose.theta, 0.0, rate, *way, reverse=ahead_m < 0))
+        return onward
 
     def _place(self, piece: Piece, done: float) -> Pose:
         return Pose(*piece.at(done), self._pose.map_id)

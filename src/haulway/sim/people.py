@@ -2,12 +2,16 @@
 
 They put a pallet down as soon as its task is released, its source is empty and no transfer to it is under
 way, in the order of the list for each station. They take it away as soon as it is on its destination. They
-never talk to the controller: the callbacks are for whoever plays the scanner at a station without sensors.
+never talk to the controller: the callbacks are for whoever plays the warehouse system.
+
+A pallet that is in several tasks joins the queue for the next once it has left the plant. Where a sensor but no
+reader sees a pallet, only the order tells whose it is, so there the queue is first come, first served.
 """
 
 import asyncio
 import heapq
 import itertools
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
@@ -31,13 +35,17 @@ class People:
         self.delivered = 0
         self.makespan_s = 0.0  # when the last pallet so far arrived
         self.under_way: dict[str, Shipment] = {}  # by pallet
+        self.on_queued: list[Callable[[Shipment], object]] = []
         self.on_placed: list[Callable[[Shipment], object]] = []
         self.on_delivered: list[Callable[[Shipment], object]] = []
         self.on_removed: list[Callable[[str], object]] = []  # told the station
         self._plant = plant
         self._order = itertools.count()
         self._queues: dict[str, list[Shipment]] = {}  # by source; heaps of those that are released
-        self._held_up: dict[str, dict[str, None]] = {}  # by pallet: sources that wait for it to come free
+        self._queued: dict[str, Shipment] = {}  # the same, by pallet
+        self._held_up: dict[
+            str, deque[Shipment]
+        ] = {}  # by pallet: released, but it is still needed elsewhere
         self._neglected: set[str] = set()
         self._finished = asyncio.Event()
         self._finished.set()
@@ -54,7 +62,7 @@ class People:
             batches.setdefault(row[3], []).append(Shipment(next(self._order), *row))
             self.expected += 1
             self._finished.clear()
-        for release_s, batch in batches.items():
+        for release_s, batch in sorted(batches.items()):
             if release_s <= self._plant.now_s():
                 self._release(batch)
             else:
@@ -76,38 +84,60 @@ class People:
 
     def redirect(self, pallet: str, destination: str) -> None:
         """The pallet is now expected elsewhere, such as at the refuge where a cancel leaves it."""
-        for shipment in self._open(pallet):
+        if shipment := self._first(pallet):
             shipment.destination = destination
             self._look_soon(destination)
-            return
 
     def withdraw(self, pallet: str) -> None:
         """Nobody waits for it any longer. If it is in the plant, it stays where it is."""
-        for shipment in self._open(pallet):
-            if shipment.placed_s is None:
-                self._queues[shipment.source].remove(shipment)
-                heapq.heapify(self._queues[shipment.source])
-            else:
-                del self.under_way[pallet]
-            self.expected -= shipment.delivered_s is None
-            self._count()
+        if not (shipment := self._first(pallet)):
             return
+        if shipment.placed_s is not None:
+            del self.under_way[pallet]
+        elif self._queued.pop(pallet, None):
+            self._queues[shipment.source].remove(shipment)
+            heapq.heapify(self._queues[shipment.source])
+        else:
+            self._next_held_up(pallet)
+        self.expected -= shipment.delivered_s is None
+        self._count()
+        self._queue_next(pallet)
 
     def neglect(self, station: str, neglected: bool = True) -> None:
         """Nobody empties this station for the time being."""
         (self._neglected.add if neglected else self._neglected.discard)(station)
         self._look_soon(station)
 
-    def _open(self, pallet: str) -> Iterable[Shipment]:
-        if pallet in self.under_way:
-            return [self.under_way[pallet]]
-        return sorted(item for queue in self._queues.values() for item in queue if item.pallet == pallet)
+    def _first(self, pallet: str) -> Shipment | None:
+        return (
+            self.under_way.get(pallet)
+            or self._queued.get(pallet)
+            or next(iter(self._held_up.get(pallet, ())), None)
+        )
 
     def _release(self, batch: list[Shipment]) -> None:
         for shipment in batch:
-            heapq.heappush(self._queues.setdefault(shipment.source, []), shipment)
-        for source in dict.fromkeys(shipment.source for shipment in batch):
-            self._look_soon(source)
+            self._held_up.setdefault(shipment.pallet, deque()).append(shipment)
+            self._queue_next(shipment.pallet)
+
+    def _next_held_up(self, pallet: str) -> Shipment:
+        shipment = self._held_up[pallet].popleft()
+        if not self._held_up[pallet]:
+            del self._held_up[pallet]
+        return shipment
+
+    def _queue_next(self, pallet: str) -> None:
+        if pallet not in self._held_up or pallet in self._queued or pallet in self._plant.where:
+            return
+        shipment = self._queued[pallet] = self._next_held_up(pallet)
+        if self._plant.site.stations[shipment.source].sensing == "sensor":
+            shipment.order = next(self._order)
+        queue = self._queues.setdefault(shipment.source, [])
+        heapq.heappush(queue, shipment)
+        if len(queue) == 1:
+            self._look_soon(shipment.source)
+        for queued in self.on_queued:
+            queued(shipment)
 
     def _pallet_moved(self, move: Move) -> None:
         shipment = self.under_way.get(move.pallet)
@@ -116,8 +146,7 @@ class People:
         if move.source in self._queues:
             self._look_soon(move.source)
         if move.destination is None:
-            for source in self._held_up.pop(move.pallet, ()):
-                self._look_soon(source)
+            self._queue_next(move.pallet)
 
     def _look_soon(self, station: str) -> None:
         """Not at once, so that everyone hears of one move before the next is made."""
@@ -130,10 +159,11 @@ class People:
         if shipment and shipment.destination == station:
             self._receive(shipment)
         if (queue := self._queues.get(station)) and plant.open_to_people(station):
-            if queue[0].pallet in plant.where:
-                self._held_up.setdefault(queue[0].pallet, {})[station] = None
+            shipment = self._queued.pop(heapq.heappop(queue).pallet)
+            if shipment.pallet in plant.where:  # somebody else has brought it in meanwhile
+                self._held_up.setdefault(shipment.pallet, deque()).appendleft(shipment)
+                self._look_soon(station)
                 return
-            shipment = heapq.heappop(queue)
             self.under_way[shipment.pallet] = shipment
             shipment.placed_s = plant.now_s()
             plant.put_by_hand(shipment.pallet, station)

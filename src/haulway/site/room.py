@@ -18,6 +18,7 @@ from haulway.site.problems import Problems, some
 from haulway.site.reach import Ground
 
 CLEARANCE_M = 0.1  # that traffic control keeps around each vehicle
+ROUNDING_M = 0.001  # to traffic control, outlines that touch overlap
 LONG_TRACK_M = 25
 CROWDED_SHARE = 0.4  # of the places in a yard
 
@@ -206,7 +207,7 @@ def _check_starts(site: Site, problems: Problems) -> None:
     serials, bodies = list(starts), []
     for serial, node in starts.items():
         fleet, theta = site.fleet_of[serial], math.radians(site.vehicles[serial].start_deg or 0)
-        along, across = fleet.length_m / 2 + CLEARANCE_M, fleet.width_m / 2 + CLEARANCE_M
+        along, across = (side_m / 2 + CLEARANCE_M + ROUNDING_M for side_m in (fleet.length_m, fleet.width_m))
         cos, sin = math.cos(theta), math.sin(theta)
         corners = ((along, across), (-along, across), (-along, -across), (along, -across))
         bodies.append(
@@ -216,7 +217,7 @@ def _check_starts(site: Site, problems: Problems) -> None:
         return
     for a, b in shapely.STRtree(bodies).query(bodies, predicate="intersects").T.tolist():
         one, other = starts[serials[a]], starts[serials[b]]
-        if a < b and one.map == other.map and not bodies[a].touches(bodies[b]):
+        if a < b and one.map == other.map:
             place = f"{site.path}, vehicles {serials[a]} and {serials[b]}"
             problems.error(
                 place, f"they start too close together, on {one.id} and {other.id}", (one.id, other.id)

@@ -50,6 +50,7 @@ class Operator:
                 self._look_at_station,
             ),
             **dict.fromkeys(("pallet_missing", "outcome_unknown"), self._look_for_pallet),
+            "unexpected_load": self._look_at_carrier,
             "pallet_on_sill": self._clear_sill,
             "machine_fault": self._reset,
             "robots_paused": self._resume_robots,
@@ -138,6 +139,26 @@ class Operator:
         else:
             self._note(f"the operator keys in {pallet} on {station}")
             await self._api.call(stations.report_arrival, stations.Arrival(station, pallet))
+
+    async def _look_at_carrier(self, alarm: Alarm) -> None:
+        plant, site = self._plant.plant, self._plant.site
+        shipment = self._plant.people.under_way.get(plant.pallet_on(alarm.subject) or "")
+        if shipment is None or plant.in_transfer(alarm.subject):
+            return
+        pallet, fleet = shipment.pallet, site.fleet_of.get(alarm.subject)
+        served = (
+            s.name for s in site.stations.values() if (fleet.name if fleet else alarm.subject) in s.carriers
+        )
+        # From its destination people would take it away before its task knows of it.
+        station = next((s for s in served if plant.open_to_people(s) and s != shipment.destination), None)
+        if station is None:
+            return
+        self._note(f"the operator lifts {pallet} off {alarm.subject}")
+        plant.put_by_hand(pallet, station)
+        await asyncio.sleep(ROUND_S[0])
+        for task in (await self._api.call(tasks.list_tasks, tasks.Search(pallet=pallet))).items:
+            if task.finished_unix_s is None:
+                await self._locate(task.id)
 
     async def _look_for_pallet(self, alarm: Alarm) -> None:
         if alarm.task:
