@@ -231,6 +231,9 @@ async def test_shutdown_is_obeyed_only_when_idle():
     await r.send(order([0, 2]))
     assert not await done(r, "shutdown") and not r.vehicle.asked_to_shut_down.is_set()
     await r.finish()
+    r.plc.switch("manual")
+    assert not await done(r, "shutdown") and not r.vehicle.asked_to_shut_down.is_set()
+    r.plc.switch("automatic")
     assert await done(r, "shutdown") and r.vehicle.asked_to_shut_down.is_set()
 
 
@@ -288,6 +291,15 @@ async def test_a_makers_action_that_crashes_fails_alone():
     await r.send(order([0, 2], actions={0: [beep]}))
     await r.finish()
     assert "ZeroDivisionError" in r.result(beep) and r.is_at(2)
+
+
+@virtual
+async def test_a_reused_id_is_obeyed_from_a_sender_that_trims_its_timestamps():
+    r = await rig()
+    pause, resume = action("startPause", "NONE"), action("stopPause", "NONE")
+    for sent, seconds in ((pause, "04.9"), (resume, "05"), (pause, "05.1"), (resume, "05.12")):
+        await r.raw("instantActions", r.stamp({"actions": [sent], "timestamp": f"2030-01-01T00:00:{seconds}Z"}))
+        assert r.state["paused"] == (sent is pause)
 
 
 @virtual

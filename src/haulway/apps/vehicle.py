@@ -34,11 +34,12 @@ from haulway.vehicle.follower import PathFollower
 from haulway.vehicle.manual import Handle, HandleConfig, ManualControl
 from haulway.vehicle.plc import Plc
 from haulway.vehicle.plc_parts import PlcBattery, PlcLift
-from haulway.vehicle.ports import CertificateStore, Fault, Hardware, MapStore, Pose
+from haulway.vehicle.ports import Certainty, CertificateStore, Fault, Hardware, MapStore, Pose
 from haulway.vehicle.reporter import FleetLink
 
 log = structlog.get_logger()
 
+Host = Annotated[str, Meta(pattern=r"^[^/\s]{1,300}$", description="HOST or HOST:PORT")]
 NONE = "none"
 PANEL_HELP = "Vehicle: 1 automatic, 2 manual, 3 service, b bumper on and off, g Start, z Reset."
 
@@ -58,14 +59,14 @@ class Parts(Section, frozen=True, kw_only=True):
 
 class Maps(Section, frozen=True, kw_only=True):
     folder: Name
-    hosts: tuple[Name, ...] = ()  # HOST or HOST:PORT
+    hosts: tuple[Host, ...] = ()
     max_mb: Annotated[float, Meta(gt=0, le=100_000)] = 100
     ca: Name | None = None
 
 
 class Certificates(Section, frozen=True, kw_only=True):
     folder: Name
-    hosts: Annotated[tuple[Name, ...], Meta(min_length=1)]  # HOST or HOST:PORT
+    hosts: Annotated[tuple[Host, ...], Meta(min_length=1)]
     ca: Name | None = None  # of those hosts
 
 
@@ -120,6 +121,7 @@ class Assembly:
             scanner=self._part(
                 "scanner", lambda: SimulatedScanner(navigation) if simulate else None, optional=True
             ),
+            certainty=getattr(self.drive, "certainty", Certainty),
             maps=_map_store(config.maps, folder) if config.maps else None,
             certificates=_certificate_store(config.certificates, folder, link)
             if config.certificates

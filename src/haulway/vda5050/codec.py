@@ -87,17 +87,22 @@ def _structure_fault(order: Order) -> str | None:
         return "orderId is empty"
     if len(edges) != len(nodes) - 1:
         return f"{len(nodes)} nodes and {len(edges)} edges: an order has one node more than edges"
-    if not nodes[0].released:
+    start = nodes[0]
+    if not start.released:
         return "the first node is not released"
-    if nodes[0].sequence_id % 2:
+    if start.sequence_id % 2:
         return "the first node has an odd sequenceId"
-    for start, edge, end in zip(nodes, edges, nodes[1:], strict=False):
-        if edge.sequence_id != start.sequence_id + 1 or end.sequence_id != start.sequence_id + 2:
+    for index, edge in enumerate(edges, 1):
+        end, sequence_id = nodes[index], edge.sequence_id
+        if start.sequence_id + 1 != sequence_id or end.sequence_id - 1 != sequence_id:
             return f"sequenceIds do not count on by one at edge {edge.edge_id!r}"
-        if edge.start_node_id not in ("", start.node_id) or edge.end_node_id not in ("", end.node_id):
+        if (edge.start_node_id != start.node_id and edge.start_node_id) or (
+            edge.end_node_id != end.node_id and edge.end_node_id
+        ):
             return f"edge {edge.edge_id!r} does not join the nodes before and after it"
-        if edge.released != end.released or (edge.released and not start.released):
+        if edge.released is not end.released or (edge.released and not start.released):
             return f"the base does not end on a node at edge {edge.edge_id!r}"
+        start = end
     return None
 
 
@@ -117,7 +122,7 @@ class Codec:
             raise InputError(f"VDA 5050 version {version!r} is not one of {', '.join(VERSIONS)}")
         if (dialect or "standard") not in DIALECTS:
             raise InputError(f"dialect {dialect!r} is not one of {', '.join(DIALECTS)}")
-        for level in (manufacturer, serial):
+        for level in (manufacturer, serial, *(interface.split("/") if interface else ())):
             if not re.fullmatch(r"[^/+#$\x00-\x1f]+", level):
                 raise InputError(
                     f"{level!r} cannot be part of an MQTT topic: it is empty or has one of / + # $"
@@ -131,6 +136,7 @@ class Codec:
         self._wall_s = wall_s
         self._max_bytes = max_bytes
         self._header_ids = dict.fromkeys(TOPICS, -1)
+        self._decoders = {kind: _decoder(kind, self.version) for kind in TOPICS}
         self._output_types = {kind: output_type(kind, self.version, self.dialect) for kind in TOPICS}
 
     def decode(self, kind: type[Kind], payload: bytes) -> Kind:
@@ -138,7 +144,7 @@ class Codec:
         if len(payload) > self._max_bytes:
             raise MessageError(f"{len(payload)} bytes is over the limit of {self._max_bytes}", too_large=True)
         try:
-            message: Kind = _decoder(kind, self.version)(payload)
+            message: Kind = self._decoders[kind](payload)
             fault = self._header_fault(message)
             if not fault and isinstance(message, Order):
                 fault = _structure_fault(message)
@@ -160,7 +166,7 @@ class Codec:
             if isinstance(message, Visualization) and not message.serial_number:
                 return None  # 2.x makes its whole header optional
             return f"the header names {message.manufacturer!r} {message.serial_number!r}, unlike the topic"
-        if message.version[:2] != self.version.name[:2]:
+        if message.version != self.version.name and message.version[:2] != self.version.name[:2]:
             return f"version {message.version!r} is not {self.version.name[:2]}x"
         if (message.header_id < 0 or not message.timestamp) and not isinstance(
             message, Factsheet | Visualization

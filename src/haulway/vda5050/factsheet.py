@@ -48,9 +48,7 @@ class Timing(Part, omit_defaults=False):
 
 class ProtocolLimits(Part, omit_defaults=False):
     max_string_lens: StringLimits = field(default_factory=StringLimits)
-    max_array_lens: dict[str, int] = field(
-        default_factory=dict
-    )  # by the standard's keys, such as "order.nodes"
+    max_array_lens: dict[str, int] = field(default_factory=dict)  # by keys such as "order.nodes"
     timing: Timing = field(default_factory=Timing)
 
 

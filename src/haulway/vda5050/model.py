@@ -95,9 +95,8 @@ class ControlPoint(Part, omit_defaults=False):
 
 class Trajectory(Part, omit_defaults=False):
     control_points: list[ControlPoint]
-    knot_vector: list[Annotated[float, Meta(ge=0, le=1)]] = field(
-        default_factory=list
-    )  # none given means clamped and uniform
+    # None given means clamped and uniform.
+    knot_vector: list[Annotated[float, Meta(ge=0, le=1)]] = field(default_factory=list)
     degree: Annotated[int, Meta(ge=1)] = 1
 
 
@@ -293,9 +292,7 @@ class State(Message, kw_only=True):
     node_states: list[NodeState]
     edge_states: list[EdgeState]
     action_states: list[ActionState]
-    instant_action_states: list[ActionState] = field(
-        default_factory=list
-    )  # under 2.x they are sent and read as `action_states`
+    instant_action_states: list[ActionState] = field(default_factory=list)  # in 2.x, among `action_states`
     driving: bool
     operating_mode: OperatingMode
     battery: Battery = field(name="batteryState")

@@ -38,12 +38,15 @@ def _declare(info: FieldInfo, name: str, required: bool) -> Any:
 
 
 def _adopt_alias(info: FieldInfo) -> Callable[[Any], None]:
+    name, required = info.name, info.required
+
     def adopt(part: Any) -> None:
-        if getattr(part, info.name) is None:
-            if part.alias is None and info.required:
-                raise ValueError(f"Object missing required field `{info.encode_name}`")
-            setattr(part, info.name, part.alias)
-        part.alias = None
+        if part.alias is not None:
+            if getattr(part, name) is None:
+                setattr(part, name, part.alias)
+            part.alias = None
+        elif required and getattr(part, name) is None:
+            raise ValueError(f"Object missing required field `{info.encode_name}`")
 
     return adopt
 

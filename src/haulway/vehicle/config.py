@@ -1,4 +1,4 @@
-"""The controller's settings, and the limits of what it accepts. Constructors do not validate."""
+"""The controller's settings, and the limits of what it accepts."""
 
 import math
 from typing import Annotated, Any, Literal
@@ -10,6 +10,7 @@ from haulway.site.sections import Name, Percent, Section
 
 Positive = Annotated[float, Meta(ge=0.001, le=1000)]
 Period = Annotated[float, Meta(ge=0.005, le=30)]
+HANDLE_PERIOD_S = 0.05
 
 # Together these keep the work for one message far below the drive's watchdog.
 MAX_MESSAGE_BYTES = 256 * 1024
@@ -40,6 +41,14 @@ class Motion(Section, frozen=True, kw_only=True):
     control_period_s: Period = 0.02
     watchdog_s: Period = 0.25  # without a new velocity for this long, the drive is stopped
 
+    def __post_init__(self) -> None:
+        if self.watchdog_s < 2 * max(self.control_period_s, HANDLE_PERIOD_S):
+            raise ValueError(
+                f"watchdog_s must be at least twice control_period_s, and {2 * HANDLE_PERIOD_S:g} for the handle"
+            )
+        if not self.arrival_m <= self.on_lane_m < self.off_lane_m:
+            raise ValueError("arrival_m, on_lane_m and off_lane_m must rise in this order")
+
     def safety_speed_m_s(self, level: int) -> float:
         """Without a table, the five levels are fifths of the top speed. An unknown level is the slowest."""
         level = level if 0 <= level <= 4 else 0
@@ -69,9 +78,6 @@ class ControllerConfig(Section, frozen=True, kw_only=True):
     empty_percent: Percent = 0  # at or below it, automatic driving ends in a fault
     build: Build = Build()
     motion: Motion = Motion()
-    timeouts_s: dict[str, Annotated[float, Meta(gt=0, le=1e8)]] = field(
-        default_factory=dict
-    )  # by action type
-    scripts: dict[str, list[dict[str, Any]]] = field(
-        default_factory=dict
-    )  # each step: `action`, and that action's parameters
+    timeouts_s: dict[str, Annotated[float, Meta(gt=0, le=1e8)]] = field(default_factory=dict)  # by action
+    # Each step holds `action`, and that action's parameters.
+    scripts: dict[str, list[dict[str, Any]]] = field(default_factory=dict)

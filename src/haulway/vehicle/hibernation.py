@@ -12,7 +12,7 @@ from msgspec import Meta
 
 from haulway.vda5050.model import ActionStatus
 from haulway.vehicle.jobs import ActionError, Job, Outcome, Parameters
-from haulway.vehicle.statechart import ENTER_MODE, State
+from haulway.vehicle.statechart import ENTER_MODE
 
 if TYPE_CHECKING:
     from haulway.vehicle.controller import Controller
@@ -80,7 +80,7 @@ class Hibernation:
 
     def _obstacle(self) -> str | None:
         modes = self._vehicle.modes
-        return modes.why_no_orders() or (None if modes.control is State.AUTO else "a person has the vehicle")
+        return modes.why_no_orders() or ("a person has the vehicle" if modes.by_hand else None)
 
     def _ring(self) -> None:
         self.stop("wakeUpTime came before the vehicle stood")

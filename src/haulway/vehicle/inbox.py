@@ -18,6 +18,7 @@ from haulway.vda5050.model import (
     ActionStatus,
     ErrorType,
     InstantActions,
+    Message,
     OperatingMode,
     Order,
     Topic,
@@ -35,6 +36,11 @@ TAKES_ORDERS = (OperatingMode.AUTOMATIC, OperatingMode.INTERVENED)
 PAUSES = ("startPause", "stopPause")
 
 Stamp = tuple[str, float]  # a message's timestamp and headerId
+
+
+def _time_of(message: Message) -> str:
+    """Many senders leave out the zeros at the end of a fraction. Without its zone, the text still sorts."""
+    return message.timestamp.removesuffix("Z")
 
 
 class Inbox:
@@ -85,7 +91,7 @@ class Inbox:
         if order.order_id != execution.order_id and not vehicle.v3:
             self.clear_ended_instant_actions()
         execution.take(order, steps)
-        self._newest = order.timestamp, math.inf  # each topic counts its own headerIds
+        self._newest = _time_of(order), math.inf  # each topic counts its own headerIds
         vehicle.reporter.warnings.clear()
 
     def _reject(self, rejection: RejectionError, order_id: str | None, update_id: int | None) -> None:
@@ -112,7 +118,7 @@ class Inbox:
         except MessageError as error:
             self._refuse(ErrorType.VALIDATION_FAILURE, str(error), Topic.INSTANT_ACTIONS)
         else:
-            stamp = message.timestamp, message.header_id
+            stamp = _time_of(message), message.header_id
             newer = stamp > self._newest
             for action in actions:
                 if self._vehicle.modes.hibernating and action.action_type != "stopHibernation":

@@ -78,7 +78,7 @@ class Job:
     state: State | None
     drives: bool
     report: ActionState
-    left_s: float | None
+    left_s: float | None = None
     memo: dict[str, Any] = field(default_factory=dict)  # survives a pause
     task: "asyncio.Future[str | None] | None" = None
     timer: asyncio.TimerHandle | None = None
@@ -86,6 +86,10 @@ class Job:
     @property
     def ended(self) -> bool:
         return self.report.action_status in ENDED
+
+    @property
+    def limit_s(self) -> float | None:
+        return self.vehicle.config.timeouts_s.get(self.kind.name, self.kind.timeout_s)
 
 
 def prepare(vehicle: "Controller", action: Action, scope: Scope) -> Job:
@@ -101,10 +105,8 @@ def prepare(vehicle: "Controller", action: Action, scope: Scope) -> Job:
     except msgspec.ValidationError as error:
         raise ActionError(f"bad parameters for {name}: {str(error)[:200]}") from None
     report = ActionState(action.action_id, ActionStatus.WAITING, name)
-    job = Job(
-        vehicle, kind, action, scope, parameters, action.blocking_type, kind.state, kind.drives, report, None
-    )
-    job.left_s = vehicle.config.timeouts_s.get(kind.name, kind.timeout_s)
+    job = Job(vehicle, kind, action, scope, parameters, action.blocking_type, kind.state, kind.drives, report)
+    job.left_s = job.limit_s
     if kind.check:
         kind.check(job)
     if kind.at_once:
@@ -173,7 +175,7 @@ class Jobs:
                 jobs.remove(job)
 
     def retry(self, job: Job) -> None:
-        job.left_s = job.vehicle.config.timeouts_s.get(job.kind.name, job.kind.timeout_s)
+        job.left_s = job.limit_s
         job.report.action_status, job.report.result_description = ActionStatus.PAUSED, None
 
     def _waits_for_rest(self, job: Job, driving: bool) -> bool:
@@ -184,9 +186,8 @@ class Jobs:
         if not (working or (instant and job.kind.any_mode)) or self._waits_for_rest(job, driving):
             return False
         others = [other for other in self.started if not other.kind.at_once]
-        if (
-            instant and job.kind.any_mode
-        ):  # or a paused pick would keep out the initPosition that it waits for
+        if instant and job.kind.any_mode:
+            # Or a paused pick would keep out the initPosition that it waits for.
             others = [other for other in others if other.task]
         return not others or not (job.blocking in ALONE or any(other.blocking in ALONE for other in others))
 
@@ -234,8 +235,7 @@ class Jobs:
         self._changed()
 
     def _time_out(self, job: Job) -> None:
-        limit_s = job.vehicle.config.timeouts_s.get(job.kind.name, job.kind.timeout_s)
-        self._fail(job, ActionError(f"it did not end within {limit_s:g} s"))
+        self._fail(job, ActionError(f"it did not end within {job.limit_s:g} s"))
         self._changed()
 
     def _fail(self, job: Job, error: BaseException) -> None:

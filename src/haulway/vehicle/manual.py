@@ -18,17 +18,16 @@ import msgspec
 import structlog
 
 from haulway.site.sections import Section
-from haulway.vehicle.config import Positive
+from haulway.vehicle.config import HANDLE_PERIOD_S, Positive
 from haulway.vehicle.controller import Controller
 from haulway.vehicle.drive_gate import DriveGate
 from haulway.vehicle.follower import toward
-from haulway.vehicle.modes import HandleMode
+from haulway.vehicle.modes import BY_HAND, HandleMode
 from haulway.vehicle.ports import STILL, HardwareError, Velocity
 from haulway.vehicle.statechart import State
 
 log = structlog.get_logger()
 
-PERIOD_S = 0.05
 MODE_HOLD_S = 2.0
 HANDLER_LIMIT_S = 60.0
 
@@ -80,7 +79,6 @@ class HandleConfig(Section, frozen=True, kw_only=True):
 
 
 BY_STATE = {State.SERVICE: HandleState.MAINTENANCE, State.REMOTE_OVERRIDE: HandleState.OVERRIDE}
-BY_HAND = (State.MANUAL, State.SERVICE, State.REMOTE_OVERRIDE)
 NEXT_MODE = {
     HandleState.ACTIVE: HandleMode.MAINTENANCE,
     HandleState.MAINTENANCE: HandleMode.OVERRIDE,
@@ -110,10 +108,11 @@ class ManualControl:
 
     def close(self) -> None:
         self._timer.cancel()
+        self._vehicle.hardware.plc.unwatch(self._listen)
         self._let_go()
 
     def _tick(self) -> None:
-        self._timer = self._loop.call_later(PERIOD_S, self._tick)
+        self._timer = self._loop.call_later(HANDLE_PERIOD_S, self._tick)
         received = self._listen()
         reading = received if received and received.signal else NO_SIGNAL
         leaf = self._vehicle.chart.leaf
@@ -137,7 +136,7 @@ class ManualControl:
         modes, received = self._vehicle.modes, self._handle.read()
         reading = received if received and received.signal else NO_SIGNAL
         lost, self._had_signal = self._had_signal and not reading.signal, reading.signal
-        if lost and modes.control in BY_HAND:
+        if lost and modes.by_hand:
             modes.stop("the radio handle lost its signal")
         # A mode that it does not know must not hand the vehicle back to fleet control.
         mode = HandleMode(reading.mode) if 0 <= reading.mode <= 2 else HandleMode.MAINTENANCE
@@ -177,9 +176,9 @@ class ManualControl:
             (reading.left - reading.right) * dial * math.radians(min(config.turn_deg_s, motion.turn_deg_s))
         )
         command = Velocity(
-            toward(self._command.forward_m_s, forward_m_s, motion.acceleration_m_s2 * PERIOD_S),
+            toward(self._command.forward_m_s, forward_m_s, motion.acceleration_m_s2 * HANDLE_PERIOD_S),
             toward(
-                self._command.turn_rad_s, turn_rad_s, math.radians(motion.turn_acceleration_deg_s2) * PERIOD_S
+                self._command.turn_rad_s, turn_rad_s, math.radians(motion.turn_acceleration_deg_s2) * HANDLE_PERIOD_S
             ),
         )
         if command != STILL or self._command != STILL:

@@ -27,6 +27,7 @@ class HandleMode(IntEnum):
 
 
 HANDLE_CONTROL = {HandleMode.MAINTENANCE: State.SERVICE, HandleMode.OVERRIDE: State.REMOTE_OVERRIDE}
+BY_HAND = (State.MANUAL, State.SERVICE, State.REMOTE_OVERRIDE)
 HAZARDS = {
     "emergency": "the emergency stop is pressed",
     "bumper": "the bumper is touched",
@@ -60,6 +61,10 @@ class Modes:
     def cause(self) -> str:
         """Of the fault or the stop, if there is one."""
         return "; ".join(self.faults.values()) or self.stop_cause
+
+    @property
+    def by_hand(self) -> bool:
+        return self.control in BY_HAND
 
     def why_no_orders(self) -> str | None:
         """A stopped vehicle takes orders, and so does one that is driven by hand while it keeps an order."""

@@ -38,6 +38,13 @@ class Pose(NamedTuple):
     map_id: str
 
 
+class Certainty(NamedTuple):
+    """How sure the localization is of its pose."""
+
+    score: float | None = None  # from 0, lost, to 1
+    deviation_m: float | None = None
+
+
 class Velocity(NamedTuple):
     forward_m_s: float
     turn_rad_s: float
@@ -118,7 +125,8 @@ class Power(Protocol):
 class Drive(Protocol):
     """A differential drive with its localization. Only the drive gate commands it.
 
-    It must stop by itself when the commands cease: the gate's watchdog dies with this process.
+    It must stop by itself when the commands cease: the gate's watchdog dies with this process. If it has a
+    method `certainty`, fleet control is told what that returns.
     """
 
     def set_velocity(self, velocity: Velocity) -> None: ...
@@ -213,6 +221,7 @@ class Hardware:
     battery: Battery
     load_handler: LoadHandler | None = None
     scanner: Scanner | None = None
+    certainty: Callable[[], Certainty] = Certainty
     maps: MapStore | None = None
     certificates: CertificateStore | None = None
     logs: LogStore | None = None

@@ -51,12 +51,6 @@ class FleetLink(Protocol):
     def close(self) -> None: ...
 
 
-def _position(pose: Pose | None) -> vda.Position:
-    if pose is None:
-        return vda.Position(0.0, 0.0, 0.0, "", False)
-    return vda.Position(pose.x, pose.y, math.remainder(pose.theta, math.tau), pose.map_id, True)
-
-
 class Reporter:
     def __init__(self, vehicle: "Controller", link: FleetLink) -> None:
         config = vehicle.config
@@ -151,7 +145,7 @@ class Reporter:
             battery=vda.Battery(round(hardware.battery.percent(), 2), hardware.plc.signals.charging),
             errors=self._errors(pose, mode),
             safety_state=self._safety(),
-            position=_position(pose),
+            position=self._position(pose),
             velocity=vda.Velocity(velocity.forward_m_s, 0.0, velocity.turn_rad_s),
             loads=None if loads is None else [vda.Load(load.load_id, load.load_type) for load in loads],
             paused=vehicle.paused,
@@ -159,6 +153,12 @@ class Reporter:
             information=INFORMATION[vehicle.chart.leaf],
             maps=self._maps(pose),
         )
+
+    def _position(self, pose: Pose | None) -> vda.Position:
+        if pose is None:
+            return vda.Position(0.0, 0.0, 0.0, "", False)
+        theta = math.remainder(pose.theta, math.tau)
+        return vda.Position(pose.x, pose.y, theta, pose.map_id, True, *self._vehicle.hardware.certainty())
 
     def _maps(self, pose: Pose | None) -> list[vda.MapState]:
         """Also the map that its localization came with: a fleet control may send no order for one not listed."""
@@ -234,7 +234,7 @@ class Reporter:
         navigation = self._vehicle.hardware.navigation
         velocity = navigation.velocity()
         message = vda.Visualization(
-            _position(navigation.locate()), vda.Velocity(velocity.forward_m_s, 0.0, velocity.turn_rad_s)
+            self._position(navigation.locate()), vda.Velocity(velocity.forward_m_s, 0.0, velocity.turn_rad_s)
         )
         self._link.publish(self.codec.topics[Topic.VISUALIZATION], self.codec.encode(message))
         if navigation.driving or velocity.moves:

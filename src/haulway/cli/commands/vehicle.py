@@ -40,12 +40,14 @@ def vehicle(
 
     from msgspec.structs import replace
 
+    from haulway.apps.process import log_to_stderr
     from haulway.apps.vehicle import VehicleFile, run_vehicle
     from haulway.site.site_file import read_settings
 
     settings = read_settings(config, VehicleFile) if config else VehicleFile()
     given = {"manufacturer": manufacturer, "serial": serial, "vda": vda}
     settings = replace(settings, **{key: value for key, value in given.items() if value is not None})
+    log_to_stderr()
     asyncio.run(run_vehicle(settings, config, simulate=simulate, keyboard=keyboard, broker=broker))
 
 

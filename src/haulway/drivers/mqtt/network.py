@@ -219,9 +219,8 @@ class NetworkLink:
         if self._client is client:
             self._mind_backlog(1)
             if isinstance(self._socket, ssl.SSLSocket) and self._socket.pending():
-                self._loop.call_soon(
-                    self._read, client
-                )  # already decrypted, so the socket will not signal it
+                # It is already decrypted, so the socket will not signal it.
+                self._loop.call_soon(self._read, client)
 
     def _call(self, callback: Callable[..., object], *arguments: object) -> None:
         try:
@@ -249,9 +248,8 @@ class NetworkLink:
         self._client.on_socket_close = None
         self._loop.remove_reader(self._socket)
         self._loop.remove_writer(self._socket)
-        if (
-            self.connected
-        ):  # no goodbye: after a plain close the kernel would deliver old orders, however late
+        if self.connected:
+            # No goodbye: after a plain close the kernel would deliver old orders, however late.
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self._socket.close()
         self._client, self._socket, self._backlog_bytes = None, None, 0

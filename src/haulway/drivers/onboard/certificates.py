@@ -80,6 +80,7 @@ class CertificateFolder:
         except BaseException:
             self._link.redial(old)
             raise
+        await asyncio.to_thread(sync, self._folder)  # before the old set is deleted
         return f"valid until {certificate.not_valid_after_utc:%Y-%m-%dT%H:%M:%SZ}"
 
     def _address(self, folder: Path) -> BrokerAddress:

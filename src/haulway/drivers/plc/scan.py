@@ -12,7 +12,6 @@ Rules:
 import asyncio
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from typing import Protocol
 
 import structlog
@@ -166,9 +165,9 @@ class ScannedLink(Link):
                 changed = await self._scan()
             self._publish(changed, connected_s)
             self._call_back(waiting)
-            with suppress(TimeoutError):
-                async with asyncio.timeout_at(started_s + period_s):
-                    await self._wake.wait()
+            due = loop.call_at(started_s + period_s, self._wake.set)
+            await self._wake.wait()
+            due.cancel()
 
     async def _beat(self) -> None:
         if signal := self._outputs.get((self.name, "host_heartbeat")):
@@ -226,7 +225,7 @@ class ScannedLink(Link):
             if self._heard_s is None:
                 return
         if self.online:
-            self._tell({signal.device for signal, _ in changed})
+            self._tell({signal.device for signal, _ in changed if signal.name != "heartbeat"})
             for scanned in self.on_scan:
                 scanned()
         else:

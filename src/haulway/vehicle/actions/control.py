@@ -161,6 +161,8 @@ def shut_down(job: Job) -> None:
     vehicle = job.vehicle
     if vehicle.execution.active or any(other.state for other in vehicle.jobs.open):
         raise ActionError("the vehicle is not idle")
+    if vehicle.modes.by_hand:
+        raise ActionError("a person has the vehicle")
     vehicle.asked_to_shut_down.set()
 
 
@@ -215,7 +217,7 @@ KINDS = (
     _steering("trigger", "Ends a waitForTrigger.", trigger),
     _steering("retry", "Runs a RETRIABLE action again.", retry, parameters=OtherAction, since=V3),
     _steering("skipRetry", "Fails a RETRIABLE action.", skip_retry, parameters=OtherAction, since=V3),
-    _steering("shutdown", "Ends the controller, if it is idle.", shut_down, since=V3),
+    _steering("shutdown", "Ends the controller, if it is idle and no person has the vehicle.", shut_down, since=V3),
     _steering(
         "startHibernation",
         "Brakes, clears the order, disables the drive and falls silent.",
