@@ -31,7 +31,7 @@ def log_in(tmp_path):
     def link(login):
         made = NetworkLink(f"mqtts://{login}127.0.0.1:{broker.port}?ca={tmp_path}/broker.pem", "same id")
         made.heard = []
-        made.subscribe("#", lambda topic, payload: made.heard.append(topic.split("/", 3)[3]))
+        made.subscribe("#", lambda topic, payload: made.heard.append(topic.split("/", 3)[-1]))
         made.start()
         return made
 
@@ -56,5 +56,11 @@ async def test_the_example_broker_lets_a_vehicle_speak_and_hear_only_for_itself(
         {"13-1a/instantActions"},
         {"13-1b/instantActions"},
     ]
+    tallies = []
+    server.subscribe("haulway/+/holds", lambda topic, count: tallies.append(count))
+    one.publish("haulway/site/holds", b"2")
+    server.publish("haulway/site/holds", b"1")
+    await until(lambda: tallies)
+    assert set(tallies) == {b"1"}
     for link in (*links, *strangers):
         link.close()

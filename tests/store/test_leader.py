@@ -6,8 +6,10 @@ from sqlalchemy import text
 from haulway.errors import InputError
 from haulway.journal import committed
 from haulway.store import journal as journals
+from haulway.store import leader as leaders
 from haulway.store.leader import LEASE_S, steady_s
 from haulway.store.store import Store
+from haulway.store.tables import OUTAGE
 from tests.store.rig import leading, on_a_loop, until
 
 
@@ -45,6 +47,7 @@ async def test_a_leader_frozen_inside_a_transaction_is_replaced_and_cannot_write
             frozen.execute(text("UPDATE head SET term = term"))
             await standby.lead()
             assert not leader.journal.writable
+            assert not standby.journal.load(OUTAGE, bool)
             frozen.invalidate()
         leader.journal.put("plan", "stale", 1)
         leader.journal.after_commit(lambda: sent.append("command"))
@@ -72,3 +75,43 @@ async def test_a_leader_frozen_between_two_commands_sends_the_second_only_if_it_
         leader.journal.after_commit(lambda: sent.append("second"))
         await leader.journal.deposed.wait()
     assert sent == ["first"]
+
+
+@on_a_loop
+async def test_after_an_outage_a_leader_has_time_to_come_back_and_else_its_successor_is_told(
+    postgresql, monkeypatch
+):
+    import psycopg
+
+    address, told = postgresql.new_database(), []
+    server, _, name = address.rpartition("/")
+
+    async def outage():
+        """It outlasts the lease."""
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as admin:
+            with psycopg.connect(address, autocommit=True) as inside:
+                admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+                inside.execute(
+                    "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
+                    "WHERE datname = current_database() AND pid <> pg_backend_pid()"
+                )
+                inside.execute("UPDATE head SET lease_until_unix_s = 1")
+            await until(lambda: "unknown" in told[-1])
+            admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+        await until(lambda: "unknown" not in told[-1] or takeover.done())
+
+    async with leading(address) as leader, Store(address) as standby:
+        takeover = asyncio.create_task(standby.lead(told.append))
+        await until(lambda: told)
+        leader.journal._renewal.cancel()
+        await committed(leader.journal)
+        await outage()
+        assert not takeover.done()
+        leader.journal.put("hold", "", 1)
+        await committed(leader.journal)
+
+        leader.journal.close()
+        await outage()
+        monkeypatch.setattr(leaders, "LEASE_S", 0.2)
+        await takeover
+        assert standby.journal.load(OUTAGE, bool) and standby.journal.load("hold", int)

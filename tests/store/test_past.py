@@ -10,7 +10,8 @@ from haulway.flow.ports import TaskQuery
 from haulway.flow.tasks import TaskStatus
 from haulway.journal import Event, committed
 from haulway.site.webhooks import History
-from haulway.store.backup import RESTORED, Copied, back_up, restore
+from haulway.store.backup import Copied, back_up, restore
+from haulway.store.tables import RESTORED
 from tests.store.rig import leading, on_a_loop, task
 
 DAY_S = 86_400

@@ -11,7 +11,7 @@ from haulway.site.site_file import SiteFile
 from tests.site.sketch import FLEET
 
 
-def random_site(seed):
+def random_site(seed, count=None):
     draw = random.Random(seed)
     columns, rows = draw.randint(3, 8), draw.randint(2, 6)
     pitch_m, jitter_m = draw.choice([(2, 0), (2, 0), (3, 0.5), (2.5, 0.3), (1.5, 0)])
@@ -40,6 +40,7 @@ def random_site(seed):
             edges[f"{start}>{end}"] = Edge(f"{start}>{end}", start, end, {"agv": use})
     stations = draw.sample(list(nodes), draw.randint(2, max(2, len(nodes) // 3)))
     docks = {node.upper(): Dock(node.upper(), (node,)) for node in stations}
-    vehicles = [{"serial": f"v{at}"} for at in range(draw.randint(2, max(2, math.ceil(len(nodes) * 0.4))))]
+    drawn = draw.randint(2, max(2, math.ceil(len(nodes) * 0.4)))
+    vehicles = [{"serial": f"v{at}"} for at in range(count or drawn)]
     fleet = FLEET | {"vehicles": vehicles} | draw.choice([{}, {"load_length_m": 1.3, "load_width_m": 1.0}])
     return assemble(msgspec.convert({"fleet": [fleet]}, SiteFile), Roadmap(nodes, edges, docks))

@@ -24,6 +24,7 @@ from haulway.api.operations.demo import DemoBackend, Faults
 from haulway.api.rpc.server import serve_grpc
 from haulway.api.rpc.system import system_service
 from haulway.apps.control import Control, Links
+from haulway.apps.holds import HoldKeeper
 from haulway.apps.plant import SimulatedPlant, marks_simulated
 from haulway.apps.process import settle_in
 from haulway.clock import loop_speed
@@ -33,13 +34,12 @@ from haulway.drivers.plugin import find_builder
 from haulway.errors import InputError, RefusedError
 from haulway.flow.alarms import Alarms
 from haulway.kernels import compile_in_background
-from haulway.safety.leases import SERVER
 from haulway.sim.stand_ins import StandIns
 from haulway.site.model import Site
 from haulway.site.plc_map import plan_wiring
 from haulway.store.audit import AuditFile
-from haulway.store.backup import RESTORED
 from haulway.store.store import Store
+from haulway.store.tables import RESTORED
 from haulway.store.webhooks import Courier, Receiver
 
 MQTT_PORT = 1883
@@ -120,7 +120,9 @@ class Server:
             address = options.grpc or f"127.0.0.1:{_usual_or_free(GRPC_PORT, '--grpc')}"
             self.grpc = await stack.enter_async_context(serve_grpc(gateway, address, services))
             self._watch_store()
-            self._mark_unstored_holds(audit_path.with_suffix(".hold"))
+            self._distrust_a_restored_store()
+            to_standby = None if store.database.file else links.mqtt
+            HoldKeeper(control.gate, store.journal, audit_path, to_standby)
             settle_in()
             control.start()
             stack.push_async_callback(self._stop_devices)
@@ -205,33 +207,14 @@ class Server:
         self._couriers = [
             Courier(each, self.store, partial(trouble, each.webhook.name)) for each in self._receivers
         ]
-        for key in journal.load(RESTORED, bool):
+
+    def _distrust_a_restored_store(self) -> None:
+        if self.store.journal.load(RESTORED, bool):
             reason = "restored from a backup: compare the open tasks with the plant, then resume"
-            gate.restrictions.hold("", None, "haulway restore", reason)
-            journal.drop(RESTORED, key)
-
-    def _mark_unstored_holds(self, mark: Path) -> None:
-        """A stop must outlast a restart also while the database is away. An empty file fits on a full disk."""
-        journal, gate = self.store.journal, self.control.gate
-
-        def unmark() -> None:
-            mark.unlink(missing_ok=True)
-
-        def look() -> None:
-            if gate.restrictions.holds and not (
-                journal.writable or journal.deposed.is_set() or mark.exists()
-            ):
-                try:
-                    mark.touch()
-                except OSError as error:
-                    log.error("the hold would not outlast a restart", cause=str(error))
-                else:
-                    journal.after_commit(unmark)
-
-        if mark.exists():
-            gate.restrictions.hold("", None, SERVER, "stopped while the database could not be written")
-            journal.after_commit(unmark)
-        gate.watch(look)
+            self.control.gate.restrictions.hold("", None, "haulway restore", reason)
+            for vehicle in self.control.fleet.vehicles.values():
+                vehicle.whereabouts.doubt("was restored from a backup")
+            self.store.journal.drop(RESTORED, "")
 
     async def _stop_devices(self) -> None:
         if self.store.journal.deposed.is_set():

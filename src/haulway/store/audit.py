@@ -16,6 +16,8 @@ from typing import Any
 import msgspec
 import structlog
 
+from haulway.clock import loop_speed
+from haulway.disk import sync
 from haulway.errors import RefusedError
 from haulway.safety.audit import Entry
 from haulway.safety.reasons import Reason
@@ -81,7 +83,7 @@ class AuditFile:
 
     async def close(self) -> None:
         with suppress(TimeoutError):
-            async with asyncio.timeout(CLOSE_TIMEOUT_S * getattr(self._loop, "speed", 1.0)):
+            async with asyncio.timeout(CLOSE_TIMEOUT_S * loop_speed()):
                 await self._flush()
         self._lane.close()
 
@@ -138,7 +140,7 @@ class AuditFile:
             file.flush()
             os.fsync(file.fileno())
         if not size:
-            sync_folder(self._path.parent)
+            sync(self._path.parent)
 
     def _files(self) -> dict[int, Path]:
         """Oldest first. The current file has the number that it will get when it is rotated."""
@@ -175,15 +177,6 @@ class AuditFile:
                         with suppress(msgspec.DecodeError):  # a torn line
                             items.append(msgspec.json.decode(line, type=dict[str, Any]))
         return AuditPage(items, None)
-
-
-def sync_folder(path: Path) -> None:
-    """A new file is durable only once its folder is."""
-    folder = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
 
 
 def _line(entry: Entry) -> bytes:

@@ -12,16 +12,14 @@ from pathlib import Path
 
 from sqlalchemy import URL, Connection, MetaData, delete, func, insert, select
 
+from haulway.disk import sync
 from haulway.errors import InputError
-from haulway.store.audit import sync_folder
-from haulway.store.batch import as_json
+from haulway.store.batch import leave_word
 from haulway.store.database import Database, migrate, stored_format
 from haulway.store.leader import FileLock
+from haulway.store.tables import RESTORED
 
 ROWS_PER_COPY = 5000
-
-# A record of this kind tells the next server that the plant may have moved on since the backup.
-RESTORED = "restored"
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +38,7 @@ def back_up(address: str, file: Path) -> Copied:
             draft = Path(folder) / "backup.db"
             copied = _copy(source, _database_at(draft), restoring=False)
             os.replace(draft, file)
-        sync_folder(file.parent)
+        sync(file.parent)
     except OSError as error:
         raise InputError(f"cannot write {file}: {error.strerror}") from None
     return copied
@@ -88,8 +86,6 @@ def _copy_tables(reader: Connection, writer: Connection, *, restoring: bool) -> 
             writer.execute(insert(table), [dict(row) for row in some])
     writer.execute(ours.tables["head"].update().values(holder="", lease_until_unix_s=0))
     if restoring:
-        records = ours.tables["records"]
-        writer.execute(delete(records).where(records.c.kind == RESTORED))
-        writer.execute(insert(records).values(kind=RESTORED, key=as_json(""), data=as_json(True)))
+        leave_word(writer, RESTORED)
     counts = (select(func.count()).select_from(ours.tables[name]) for name in ("tasks", "events"))
     return Copied(*(writer.execute(count).scalar_one() for count in counts))

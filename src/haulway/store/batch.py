@@ -37,6 +37,11 @@ def as_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
+def leave_word(connection: Connection, kind: str) -> None:
+    connection.execute(delete(records).where(records.c.kind == kind))
+    connection.execute(records.insert().values(kind=kind, key=as_json(""), data=as_json(True)))
+
+
 def task_row(number: int, task: Task) -> Row:
     finished = task.finished_unix_s if task.ended else None
     lead_time_s = None

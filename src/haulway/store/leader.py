@@ -4,6 +4,8 @@ SQLite: a lock that the operating system holds for the process; a second server 
 
 PostgreSQL: a lease in the `head` row, which every commit renews.
 - A standby takes the lease once it has run out by the database's clock, and raises the term.
+- After an outage of the database, the leader has a whole lease to come back with what it could not store. If it
+  does not, whoever takes over is left word of that.
 - Each commit first updates that row under its own term, so a former leader cannot write.
 - The leader counts its lease from before it asked, less a margin, on a clock that also runs while it is
   frozen. So it stops commanding before a standby can begin, without having to be told.
@@ -19,8 +21,9 @@ from typing import Protocol
 from sqlalchemy import Connection, Double, bindparam, cast, extract, func, select, text, update
 
 from haulway.errors import InputError
+from haulway.store.batch import leave_word
 from haulway.store.database import Database
-from haulway.store.tables import head
+from haulway.store.tables import OUTAGE, head
 
 LEASE_S = 5.0
 MARGIN_S = 1.0  # for a command that has passed its last check and is still on its way
@@ -28,6 +31,8 @@ MARGIN_S = 1.0  # for a command that has passed its last check and is still on i
 # Linux stops its monotonic clock while the machine is suspended.
 _CLOCK = getattr(time, "CLOCK_BOOTTIME", None)
 _NOW = cast(extract("epoch", func.clock_timestamp()), Double)
+_STARTED = cast(extract("epoch", func.pg_postmaster_start_time()), Double)
+_LOOK = select(head.c.holder, head.c.lease_until_unix_s, _NOW, _STARTED)
 _RENEW = update(head).where(head.c.term == bindparam("ours")).values(lease_until_unix_s=_NOW + LEASE_S)
 _END_SESSIONS = text(
     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
@@ -46,8 +51,8 @@ class DeposedError(Exception):
 class Leadership(Protocol):
     lasts_s: float  # how long after the start of a successful `take` or `renew` we may still command
 
-    def take(self, connection: Connection) -> str | None:
-        """Returns None if this process now leads, else who does."""
+    def take(self, connection: Connection, after_failure: bool) -> str | None:
+        """Returns None if this process now leads, else who does. `after_failure` says that the last try failed."""
 
     def renew(self, connection: Connection) -> None:
         """The first step of every transaction. Raises `DeposedError`."""
@@ -76,7 +81,7 @@ class FileLock:
                 "Choose another place with --db sqlite:///FILE"
             ) from None
 
-    def take(self, connection: Connection) -> str | None:
+    def take(self, connection: Connection, after_failure: bool) -> str | None:
         return None
 
     def renew(self, connection: Connection) -> None:
@@ -95,23 +100,27 @@ class Lease:
     def __init__(self, session_name: str) -> None:
         self._holder = f"{session_name} {socket.gethostname()}"
         self._term = -1
+        self._back_unix_s = 0.0  # when the database's last outage ended
 
-    def take(self, connection: Connection) -> str | None:
-        expired = head.c.lease_until_unix_s < _NOW
-        holder, free = connection.execute(select(head.c.holder, expired)).one()
+    def take(self, connection: Connection, after_failure: bool) -> str | None:
+        holder, until_unix_s, now_unix_s, started_unix_s = connection.execute(_LOOK).one()
+        self._back_unix_s = max(self._back_unix_s, now_unix_s if after_failure else started_unix_s)
+        cut_off = 0 < until_unix_s < self._back_unix_s + LEASE_S  # it has neither resigned nor renewed since
         session_name, _, host = holder.partition(" ")
-        if not free:
+        if now_unix_s <= (self._back_unix_s + LEASE_S if cut_off else until_unix_s):
             return str(host)
         if session_name and holder != self._holder:
             # A leader that froze inside a transaction would keep the row locked for ever.
             connection.execute(_END_SESSIONS, {"name": session_name})
-        claim = update(head).where(expired).returning(head.c.term)
+        claim = update(head).where(head.c.lease_until_unix_s < _NOW).returning(head.c.term)
         term = connection.scalar(
             claim.values(term=head.c.term + 1, holder=self._holder, lease_until_unix_s=_NOW + LEASE_S)
         )
         if term is None:
             return str(host)
         self._term = term
+        if cut_off:
+            leave_word(connection, OUTAGE)
         return None
 
     def renew(self, connection: Connection) -> None:

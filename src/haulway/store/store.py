@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Callable
+from functools import partial
 
 import structlog
 from sqlalchemy import Connection
@@ -68,12 +69,13 @@ class Store:
             migrate(connection, self.database.name)
 
     async def _wait_for_lease(self, standing_by: Callable[[str], object]) -> None:
-        said = None
+        said, failed = None, False
         while True:
             try:
-                leader = await self._writer.run(self._leader.take)
+                leader = await self._writer.run(partial(self._leader.take, after_failure=failed))
+                failed = False
             except DBAPIError as error:  # a standby outlasts a restart of the database
-                leader = f"unknown ({cause(error)})"
+                leader, failed = f"unknown ({cause(error)})", True
             if leader is None:
                 return
             if leader != said:

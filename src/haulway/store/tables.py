@@ -12,6 +12,10 @@ FORMAT = "0001"  # the newest migration
 # shelf at a time however many tasks match.
 SHELF_SIZE = 8192
 
+# The store itself leaves a record of these kinds for the next server, with an empty key.
+RESTORED = "store.restored"  # the plant may have moved on since the backup
+OUTAGE = "store.outage"  # the last leader may have decided things that the database was not there to take
+
 _Number = BigInteger().with_variant(Integer, "sqlite")  # only INTEGER makes it SQLite's row id
 
 metadata = MetaData()
