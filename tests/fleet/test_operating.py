@@ -9,7 +9,9 @@ import pytest
 from haulway.api.operation import Body
 from haulway.api.operations import vehicles as api
 from haulway.errors import RefusedError
-from tests.fleet.rig import SPOTS, has_action, on_yard
+from haulway.sim.clock import run_virtual
+from tests.fleet.rig import LANES, SPOTS, Yard, has_action, on_yard
+from tests.site.sketch import roadmap, row, site_on
 
 BATTERY = {"battery": {"low_percent": 25, "resume_percent": 60, "idle_percent": 80, "charging_h": 0.2}}
 
@@ -196,3 +198,21 @@ async def test_a_vehicle_is_sent_to_charge_and_a_dead_charger_raises_an_alarm(ya
     await yard.soon(lambda: yard.alarms() == [("vehicle_not_charging", "v1")])
     mend()
     await yard.soon(lambda: yard.view().charging and not yard.alarms())
+
+
+def test_a_vehicle_that_is_brought_to_lanes_that_are_full_gets_no_work_until_there_is_room():
+    async def main():
+        with Yard(site) as yard:
+            await yard.ready()
+            yard.push(0, 30, "v2")
+            await yard.soon(lambda: yard.alarms() == [("too_many_vehicles", "v2")], 60)
+            assert yard.view("v2").waiting_for == "v2 is too many for its lanes, which have room for 1."
+            assert "is too many" in yard.dispatcher.carriers()[1].waiting_for
+            yard.push(10, -4, "v1", theta=1.57)
+            await yard.soon(lambda: not yard.alarms(), 60)
+            yard.order("XZ", "ST")
+            await yard.finish()
+
+    spots = SPOTS | row("xyz", 30, 5)
+    site = site_on(roadmap(spots, f"{LANES} x-y-z", "STUWXZ"), "zp")
+    run_virtual(main())

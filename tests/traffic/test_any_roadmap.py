@@ -18,10 +18,13 @@ BATCH = 20
 SOAK = pytest.mark.soak
 
 
+def is_sound(site):
+    return all(problem.severity != "error" for problem in check_site(site))
+
+
 def sound_sites(batch):
     sites = ((seed, random_site(seed)) for seed in count(1000 * batch))
-    sound = (each for each in sites if all(problem.severity != "error" for problem in check_site(each[1])))
-    return islice(sound, BATCH)
+    return islice((each for each in sites if is_sound(each[1])), BATCH)
 
 
 async def carry(site, seed, tasks, upsets=0):
@@ -75,6 +78,16 @@ def test_random_roadmaps_with_stalls(batch):
 @pytest.mark.parametrize("batch", [32, *(pytest.param(batch, marks=SOAK) for batch in (31, *range(33, 41)))])
 def test_random_roadmaps_with_stops_silence_closures_and_restarts(batch):
     run_batch(batch, upsets=6)
+
+
+@pytest.mark.parametrize(
+    ("batch", "sites"), [(1, 2), *(pytest.param(batch, BATCH, marks=SOAK) for batch in range(8))]
+)
+def test_every_goal_is_reached_with_the_most_vehicles_that_the_check_admits(batch, sites):
+    for seed, site in islice(sound_sites(batch), sites):
+        while is_sound(fuller := random_site(seed, len(site.vehicles) + 1)):
+            site = fuller
+        run_virtual(carry(site, seed, len(site.vehicles) + 2))
 
 
 @pytest.mark.parametrize(

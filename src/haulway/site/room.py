@@ -45,6 +45,16 @@ def check_room(site: Site, grounds: Sequence[Ground], problems: Problems) -> Non
             _check_queues(site, yard, place, problems)
 
 
+def most_vehicles(site: Site, nodes: Sequence[str]) -> int:
+    """How many `check_room` would let share these connected nodes."""
+    used = {name: [node for node in nodes if name in site.roadmap.nodes[node].uses] for name in site.fleets}
+    grounds = [Ground(name, own, []) for name, own in used.items() if own and site.fleets[name].vehicles]
+    apart_m = max(_apart_m(site.fleets[ground.fleet]) for ground in grounds)
+    yard = _without_stubs(site, max(_yards(site, grounds), key=lambda one: len(one.neighbours)), apart_m)
+    places, needed, longest = _room(site, yard, apart_m)
+    return 1 if len(longest) == len(yard.neighbours) else max(places - needed, 1)
+
+
 def _apart_m(fleet: Fleet) -> float:
     """So far from a loaded vehicle that stands, another can turn."""
     along, across = (side / 2 + CLEARANCE_M for side in fleet.footprint_m(True))
@@ -149,12 +159,17 @@ def _check_stubs(site: Site, whole: Yard, yard: Yard, problems: Problems) -> Non
                 problems.error(f"{site.path}, vehicles {other} and {serial}", cause, [junction])
 
 
-def _check_rest(site: Site, yard: Yard, apart_m: float, place: str, problems: Problems) -> None:
-    count, neighbours, tracks = len(yard.vehicles), yard.neighbours, list(_single_tracks(yard))
-    places = _places(site, list(neighbours), apart_m)
-    starts = [site.vehicles[serial].start or "" for serial in yard.vehicles]
-    longest = max(tracks, key=lambda track: _places(site, track, apart_m), default=[])
+def _room(site: Site, yard: Yard, apart_m: float) -> tuple[int, int, list[str]]:
+    """The yard's places, how many of them must stay free, and the single track that needs those."""
+    longest = max(_single_tracks(yard), key=lambda track: _places(site, track, apart_m), default=[])
     needed = max(_places(site, longest, apart_m), 1) + 1  # all who stand on it, and one to step aside
+    return _places(site, list(yard.neighbours), apart_m), needed, longest
+
+
+def _check_rest(site: Site, yard: Yard, apart_m: float, place: str, problems: Problems) -> None:
+    count, neighbours = len(yard.vehicles), yard.neighbours
+    places, needed, longest = _room(site, yard, apart_m)
+    starts = [site.vehicles[serial].start or "" for serial in yard.vehicles]
     if len(longest) == len(neighbours):
         cause = (
             f"no place to rest: {count} vehicles share one lane without a siding, so none can pass another"

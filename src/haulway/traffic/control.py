@@ -17,6 +17,7 @@ from haulway.site.problems import some
 from haulway.traffic import bases
 from haulway.traffic.arrays import NEVER, PASSED, SHAPE
 from haulway.traffic.costs import Costs
+from haulway.traffic.crowding import Crowding
 from haulway.traffic.gates import Gates
 from haulway.traffic.graph import Graph
 from haulway.traffic.mover import Mover
@@ -49,6 +50,7 @@ class Traffic:
         self.placer = Placer(self.graph, self.plans)
         self.planner = Planner(self.graph, self.plans, self.costs)
         self.unlocated = Unlocated(self.graph)
+        self.crowding = Crowding(self.graph)
         self.serials = list(site.vehicles)
         self._movers = [Mover(self, who, serial) for who, serial in enumerate(self.serials)]
         self.movers = dict(zip(self.serials, self._movers, strict=True))
@@ -125,6 +127,11 @@ class Traffic:
     def located(self, serial: str) -> None:
         """It holds its floor, or is gone."""
         self._cleared |= self.unlocated.discard(serial)
+
+    def count(self, serial: str, node: str | None) -> None:
+        """It stands at or before this node, or is gone."""
+        for other in self.crowding.move(serial, node):
+            self.notify(self.serials.index(other))
 
     def wake(self) -> None:
         if not self._woken:

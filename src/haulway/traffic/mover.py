@@ -66,6 +66,7 @@ class Mover:
         stance, why = self._traffic.placer.locate(self._who, self._part, pose, last_node)
         self._put([row_of(2 * stance + loaded, 2 * stance + loaded, 0.0, self._loop.time())])
         self.placed, self.halted = not why, why
+        self._be_counted()
         self._wish()
         return why
 
@@ -101,6 +102,7 @@ class Mover:
     def remove(self) -> None:
         self._lift(None, Knowledge.GONE)
         self.halted = "is not on the floor"
+        self._traffic.count(self.serial, None)
         self._put(self._plan[:1].tolist())
         self._wish()
 
@@ -220,6 +222,12 @@ class Mover:
         return idle and self._charges() and self._node(0) in self._planner.wishes[self._who].nodes
 
     @property
+    def unadmitted(self) -> str:
+        """Why it should get no work, although it can be steered."""
+        most = self._traffic.crowding.too_many.get(self.serial)
+        return f"is too many for its lanes, which have room for {most}" if most else ""
+
+    @property
     def waiting(self) -> str:
         """Why it stands although it has somewhere to go."""
         if self.halted or self._plans.base_row(self._who):
@@ -286,6 +294,7 @@ class Mover:
             self._pose, self.placed, self._knowledge = base.pose, True, Knowledge.EXACT
             self._traffic.located(self.serial)
             self._put(rows)
+            self._be_counted()
         # If the layout has lost its base, it may have driven on to anywhere along that.
         if base.knowledge is Knowledge.NONE or (rows is None and len(steps) > 1):
             self.lose()
@@ -300,6 +309,10 @@ class Mover:
     @property
     def _loaded(self) -> bool:
         return bool(int(self._plan.item(0, AFTER)) & 1)
+
+    def _be_counted(self) -> None:
+        if bound := self.bound_for():
+            self._traffic.count(self.serial, bound[0])
 
     def _endangered_by(self) -> str | None:
         return self._traffic.unlocated.near(self._fleet.name, self._pose and self._pose.map)

@@ -46,7 +46,10 @@ REFUSES = Trouble(
 )
 STALLED = Trouble("vehicle_stalled", 0, "Look what holds it up. It goes on by itself.")
 NO_CHARGE = Trouble("vehicle_not_charging", 0, "Check the charger and the vehicle's contacts.")
-TROUBLES = (SILENT, UNLOCATED, FAULT, LOST, BLOCKED, UNSTOPPED, REFUSES, STALLED, NO_CHARGE)
+CROWDS = Trouble(
+    "too_many_vehicles", 5, "Take a vehicle off these lanes, or some stations may be out of reach."
+)
+TROUBLES = (SILENT, UNLOCATED, FAULT, LOST, BLOCKED, UNSTOPPED, REFUSES, STALLED, NO_CHARGE, CROWDS)
 
 
 class Troubles:
@@ -101,8 +104,6 @@ class Troubles:
             return REFUSES, vehicle.failure
         if vehicle.record.withdrawing and (state.node_states or state.edge_states):
             return UNSTOPPED, "does not end its order"
-        return (
-            (NO_CHARGE, "stands on its charger, and does not charge")
-            if vehicle.charging.fails
-            else (None, "")
-        )
+        if vehicle.charging.fails:
+            return NO_CHARGE, "stands on its charger, and does not charge"
+        return CROWDS if vehicle.mover.unadmitted else None, vehicle.mover.unadmitted

@@ -170,6 +170,7 @@ class Vehicle:
         self._tell_flow(state)
         if (
             why
+            or self.mover.unadmitted
             or self.failures
             or self.charging.starts
             or self._troubles.sounding
@@ -349,10 +350,11 @@ class Vehicle:
         if state and state.loads is not None:
             # A load sensor trips somewhere in the middle of a pick.
             loaded = self._report[1] if self._report and self._open_attempt() else bool(state.loads)
-        report = self.why, loaded, self.mover.wants_rest
+        why = self.why or ("" if self.errands else self.mover.unadmitted)  # it ends the work that it has
+        report = why, loaded, self.mover.wants_rest
         if report != self._report:
             self._report = report
-            self._news.carrier_changed(self.serial, CarrierReport(not self.why, *report))
+            self._news.carrier_changed(self.serial, CarrierReport(not why, *report))
 
     def wake(self, at_s: float) -> None:
         if at_s < (self._timer.when() if self._timer else math.inf):

@@ -18,7 +18,7 @@ def held_up_by(vehicle: Vehicle) -> str | None:
     state = vehicle.channel.state
     if not vehicle.why and state and state.safety_state.field_violation:
         return "has something in its protective field"
-    return vehicle.why or vehicle.mover.waiting or None
+    return vehicle.why or vehicle.mover.waiting or vehicle.mover.unadmitted or None
 
 
 def pose_of(vehicle: Vehicle) -> Pose | None:
