@@ -367,3 +367,33 @@ def test_a_pallet_is_not_given_up_for_lost_while_a_vehicle_is_picking_it():
         assert task.status is TaskStatus.DONE
 
     run_virtual(main())
+
+
+@on_campus
+async def test_a_code_that_was_keyed_in_does_not_pass_to_a_pallet_that_came_while_the_reader_was_away(rig):
+    rig.gate.dispatching = False
+    task = rig.order("T", "P", SOURCE, DESTINATION, place=False)
+    rig.flow.sense(SOURCE, True, "garbled")
+    rig.do.arrival(SOURCE, "P")
+    for reading in ((None, None), (True, "garbled"), (True, None)):
+        rig.flow.sense(SOURCE, *reading)
+        await asyncio.sleep(10)
+    assert task.location == SOURCE
+    rig.flow.sense(SOURCE, None, None)
+    rig.put(SOURCE, "other")
+    await asyncio.sleep(10)
+    assert task.location is None and ("pallet_missing", "T") in alarms(rig)
+
+
+@on_campus
+async def test_a_pallet_that_a_vehicle_has_taken_unasked_goes_on_once_a_person_says_whose_it_is(rig):
+    task = rig.order("T", "P", SOURCE, DESTINATION, place=False)
+    upstairs, here = rig.carriers["14-3a"], rig.carriers["14-1a"]
+    here.load.append("P")
+    here.report()
+    await rig.until(lambda: alarms(rig) == [("unexpected_load", here.name)])
+    with pytest.raises(RefusedError, match="was not to carry this pallet"):
+        rig.do.locate("T", upstairs.name)
+    rig.do.locate("T", here.name)
+    await rig.finish()
+    assert (task.status, rig.stops["P"][-1], alarms(rig)) == (TaskStatus.DONE, DESTINATION, [])

@@ -39,7 +39,8 @@ class StationFacts(msgspec.Struct):
     """The part of a station's state that is stored."""
 
     resting: Resting | None = None
-    keyed: str | None = None  # what a person says is there; outranks the reader until the station is empty
+    keyed: str | None = None  # what a person says is there, until the station is empty or reads a new tag
+    overruled: str | None = None  # what the reader showed when they said so
     outage: Outage | None = None
 
 
@@ -192,13 +193,17 @@ class Board:
             for carrier in self.groups.get(group, ())
             if not carrier.down and (not carrier.outage or carrier.outage == "draining")
         ]
-        if group not in self.site.fleets:
-            return working
+        return self.reaching(working, station) if working else []
+
+    def reaching(self, members: list[CarrierState], station: str) -> list[CarrierState]:
+        """Of one group. A fleet's vehicles may be on other floors."""
+        if (group := members[0].group) not in self.site.fleets:
+            return members
         row = self.steps.run_row(group, station, loaded=False)
         run_s = self.steps.run_s[row]
         return [
             vehicle
-            for vehicle in working
+            for vehicle in members
             if vehicle.node is not None and run_s[vehicle.node] < search.NO_WAY_S
         ]
 

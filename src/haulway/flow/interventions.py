@@ -118,15 +118,16 @@ class Interventions:
         if station and station.sensing != "none" and station.occupied is False and not arrived:
             raise RefusedError("STATION_EMPTY", f"the sensor of {place} shows no pallet")
         running = next((leg for leg in task.legs if leg.finished_unix_s is None), None)
-        if carrier and not (trip and running and running.carrier == carrier.group):
+        if carrier and not (
+            running and running.carrier == carrier.group and board.reaching([carrier], running.source)
+        ):
             raise RefusedError(
                 "INVALID_PLACE", f"{place} was not to carry this pallet now; put it on a station first"
             )
         if trip:
             self._take_from_carrier(trip)
         else:
-            assert station
-            trip = self._stations.begin(task, station)
+            trip = self._stations.new_trip(task)
         old = [
             board.stations[s.place.name] for s in trip.stays[:2] if s.place and s.place.name in board.stations
         ]

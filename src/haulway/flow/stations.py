@@ -63,11 +63,13 @@ class Stations:
         ):
             coming.flight.read = True
         station.occupied, station.tag, station.changed_s = occupied, tag, now_s
+        if station.facts.keyed and tag not in (None, station.facts.keyed, station.facts.overruled):
+            self.key_in(station, None)  # pallets may have been changed while nobody was looking
         self.review(station)
 
     def key_in(self, station: StationState, pallet: str | None) -> None:
         """A person, or a carrier at a station without a sensor, says what is on it."""
-        station.facts.keyed = pallet
+        station.facts.keyed, station.facts.overruled = pallet, pallet and station.tag
         if station.sensing == "none":
             station.occupied, station.changed_s = pallet is not None, self._board.now_s()
         self.save(station)
@@ -193,7 +195,7 @@ class Stations:
         if pallet is None and station.sensing == "sensor":
             task = next(iter(board.register.awaited[station.name].values()), None)
         if task and task.location is None and task.source == station.name:
-            self.begin(task, station)
+            self._begin(task, station)
             return None
         if not settled:
             return None
@@ -218,16 +220,22 @@ class Stations:
             return "pallet_ahead", f"{where} before the legs that lead there are done."
         return "pallet_misplaced", f"{where}, but should be on {task.location or task.source}."
 
-    def begin(self, task: Task, station: StationState) -> Trip:
-        """The task's pallet is on this station. It leaves first, whoever was booked here."""
+    def new_trip(self, task: Task) -> Trip:
+        """The task's pallet has come into the plant. The caller puts it on its place."""
         board = self._board
-        stops = board.site.compulsory_stops(task.source, task.destination)
         # The time makes ids differ for a pallet that is placed again, and for a task id that is used again.
         stem = hashlib.blake2s(f"{task.id}\n{board.wall_s()}".encode(), digest_size=7).hexdigest()
-        trip = Trip(task, stem, list(stops[stops[:1] == (station.name,) :]), verified=True)
-        trip.aim = Aim.HOLD if task.status is TaskStatus.HELD else Aim.DELIVER
+        stops = list(board.site.compulsory_stops(task.source, task.destination))
+        if stops[:1] == [task.source]:
+            del stops[0]
         board.register.set_awaited(task, False)
-        task.location, task.placed_unix_s = station.name, board.wall_s()
+        task.placed_unix_s = board.wall_s()
+        return Trip(task, stem, stops, aim=Aim.HOLD if task.status is TaskStatus.HELD else Aim.DELIVER)
+
+    def _begin(self, task: Task, station: StationState) -> None:
+        """The task's pallet is on its source. It leaves first, whoever was booked here."""
+        board, trip = self._board, self.new_trip(task)
+        trip.verified, task.location = True, station.name
         board.timetable.put(trip, station.place, board.steps.rest, board.now_s())
         if station.facts.resting:
             station.facts.resting = None
@@ -235,7 +243,6 @@ class Stations:
         board.register.tell(task, "placed")
         board.alarms.clear("pallet_missing", task.id)
         board.rebook(trip)
-        return trip
 
     def unplace(self, trip: Trip) -> None:
         """A pallet that never left its source was taken off again. Unless cancelled, its task waits as before."""
