@@ -224,3 +224,22 @@ def test_a_person_is_called_where_the_plant_has_no_room_to_exchange_pallets(tmp_
         assert rig.flow.alarms.active == []
 
     run_virtual(main())
+
+
+def test_a_pallet_rides_away_from_a_landing_that_the_floors_only_vehicle_waits_to_unload_on(tmp_path):
+    async def main():
+        rig = Rig(load_site(Campus(buildings=1, floors=2, vehicles=1, stations=4).write(tmp_path)))
+        for number in (2, 3, 4):
+            rig.put(f"B1_L2_0{number}", f"stray{number}")
+        rig.order("down", "down", "B1_L2_01", "B1_L1_01")
+        rig.order("up", "up", "B1_L1_02", "B1_L2_01", place=False)
+        await rig.until(lambda: rig.where("down") in rig.site.vehicles)
+        rig.put("B1_L2_01", "stray1")
+        rig.put("B1_L2_HOIST1", "up")
+        await asyncio.sleep(1)
+        rig.do.locate("up", "B1_L2_HOIST1")
+        await rig.until(lambda: "down" in rig.delivered_s)
+        rig.put("B1_L2_01", None)
+        await rig.finish()
+
+    run_virtual(main())

@@ -16,6 +16,7 @@ from math import hypot
 from haulway.flow.board import Board
 from haulway.flow.network import Route
 from haulway.flow.steps import Act
+from haulway.flow.tasks import LegStatus
 from haulway.flow.timetable import Aim, Place, Stay, Trip
 from haulway.site.model import Station
 
@@ -94,6 +95,13 @@ class Choices:
             trip.task.destination for trip in trips if trip.started and trip.aim is Aim.DELIVER
         )
         self._heading = Counter(trip.task.destination for trip in trips if trip.booked)
+        self._faced = {  # the stations that a loaded vehicle cannot be booked onto
+            leg.destination
+            for trip in trips
+            if trip.stuck_s is not None and trip.aim is Aim.DELIVER and trip.place.name in board.site.fleet_of
+            for leg in trip.task.legs
+            if leg.status is LegStatus.RUNNING
+        }
 
     def pinned(self, trip: Trip, anchor: Stay) -> bool:
         """The pallet cannot be moved from its place now."""
@@ -231,8 +239,14 @@ class Choices:
                     else []
                 )
                 choices += [((*self._steps(anchor, route), pick), price) for route in routes[:1]]
-        lift = board.site.lifts.get(aboard or "")
-        stops = (source, *(hop.destination for hop in way), *(lift.stations if lift else ()))
+        # The vehicle that should fetch it from a landing may be waiting to unload there. It then rides away.
+        rides = (
+            board.site.stations[source].carriers if not aboard and source in self._faced else [aboard or ""]
+        )
+        landings = (
+            stop for name in rides if name in board.site.lifts for stop in board.site.lifts[name].stations
+        )
+        stops = (source, *(hop.destination for hop in way), *landings)
         refuges = dict.fromkeys(refuge for stop in stops for refuge in self._refuges.near(stop))
         if not refuges and not choices and source in self.draining:  # any floor will do
             far = (refuge for stop in sorted(self._refuges.vital) for refuge in self._refuges.near(stop))

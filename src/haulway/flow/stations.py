@@ -226,8 +226,6 @@ class Stations:
         # The time makes ids differ for a pallet that is placed again, and for a task id that is used again.
         stem = hashlib.blake2s(f"{task.id}\n{board.wall_s()}".encode(), digest_size=7).hexdigest()
         stops = list(board.site.compulsory_stops(task.source, task.destination))
-        if stops[:1] == [task.source]:
-            del stops[0]
         board.register.set_awaited(task, False)
         task.placed_unix_s = board.wall_s()
         return Trip(task, stem, stops, aim=Aim.HOLD if task.status is TaskStatus.HELD else Aim.DELIVER)
