@@ -1,0 +1,144 @@
+"""The fault drill, with a second operator who intervenes at random. Faults then strike in mid-intervention."""
+
+import asyncio
+import contextlib
+from functools import cache
+
+import pytest
+
+from haulway.api.gateway import Gateway
+from haulway.api.operation import Body, InProcess
+from haulway.api.operations import devices, stations, tasks, vehicles
+from haulway.apps.faults.drill import Drill
+from haulway.errors import RefusedError
+from haulway.sim.clock import run_virtual
+from haulway.site.load import load_site
+from haulway.site.task_list import read_task_list
+from tests.apps.rig import DRILL, DRILL_TASKS
+
+SEEDS = [*range(3), *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(3, 300))]
+GAP_S = 25
+
+
+class Meddling(Drill):
+    def __init__(self, site, listed, **options):
+        super().__init__(site, listed, **options)
+        self._gateway = Gateway(site.access, self.audit)
+        self._destinations = sorted({task.destination for task in listed})
+        self._cancelled = set()
+        self._calls = set()
+        # People here replace a cancelled pallet in no time, so a reader that then fails goes unnoticed.
+        self.operator._answers["occupied_too_long"] = self.operator._look_at_station
+        self.on_event[self.on_event.index(self.referee.hear)] = self._hear
+
+    def _hear(self, event):
+        pallet, people = event.body.get("pallet"), self.plant.people
+        if event.kind == "task.redirected":
+            people.redirect(pallet, event.body["to"])
+        if event.kind == "task.cancelled" and event.subject in self._cancelled:
+            assert event.body["location"] == self.plant.plant.where.get(pallet)
+            people.redirect(pallet, event.body["location"])
+        else:
+            self.referee.hear(event)
+
+    def crash(self):
+        for call in self._calls:
+            call.cancel()
+        super().crash()
+
+    async def ask(self, operation, *arguments):
+        """True once it is answered or refused for good."""
+        if not (self.running and self.journal.writable):
+            return False
+        self.note(f"the meddler asks {operation.name}{arguments}")
+        api = InProcess(self.control.backend(), self._gateway, "meddler")
+        self._calls.add(call := asyncio.create_task(api.call(operation, *arguments)))
+        await asyncio.wait([call])
+        self._calls.remove(call)
+        if call.cancelled():
+            return False
+        try:
+            call.result()
+        except RefusedError as refusal:
+            self.note(f"the meddler is refused: {refusal.detail}")
+            return refusal.reason.startswith(("TASK_", "CLOSURE_"))
+        return True
+
+    async def for_a_while(self, name, begin, how, end):
+        await self.ask(begin, name, how)
+        await self.undo_later(end, name)
+
+    async def undo_later(self, end, name):
+        await asyncio.sleep(self.dice.uniform(0, 120))
+        async with asyncio.timeout(10_000):
+            while not await self.ask(end, name, Body()):
+                await asyncio.sleep(5)
+
+    async def meddle(self):
+        dice, site = self.dice, self.site
+        if not (placed := self.dispatcher.placed_tasks()):
+            return
+        task, drain = dice.choice(placed), dice.random() < 0.5
+        plant, vehicle = self.plant.plant, dice.choice([*site.vehicles])
+        if (place := plant.where.get(task.pallet)) is None:  # delivered, and the server has yet to hear
+            return
+        match dice.randrange(11):
+            case 0:
+                self._cancelled.add(task.id)
+                await self.ask(tasks.cancel_task, task.id, tasks.Note())
+            case 1:
+                await self.ask(tasks.redirect_task, task.id, tasks.Redirect(dice.choice(self._destinations)))
+            case 2:
+                await self.ask(tasks.reprioritise_task, task.id, tasks.Reprioritise(dice.randrange(3)))
+            case 3:
+                await self.for_a_while(task.id, tasks.hold_task, tasks.Note(), tasks.release_task)
+            case 4:
+                name, how = dice.choice(task.legs).destination, stations.StationOutage(drain=drain)
+                await self.for_a_while(name, stations.take_station_out, how, stations.return_station)
+            case 5:
+                name, how = dice.choice([*self.control.carriers]), devices.DeviceOutage("for a look", drain)
+                await self.for_a_while(name, devices.take_device_out, how, devices.return_device)
+            case 6:
+                await self.ask(tasks.locate_pallet, task.id, tasks.Locate(place))
+            case 7:
+                await self.for_a_while(vehicle, vehicles.pause_vehicle, Body(), vehicles.resume_vehicle)
+            case 8:
+                await self.ask(
+                    vehicles.send_vehicle, vehicle, vehicles.Send(dice.choice([*site.roadmap.nodes]))
+                )
+            case 9:
+                lanes = vehicles.CloseLanes(
+                    f"spill {self.loop.time()}", (dice.choice([*site.roadmap.edges]),)
+                )
+                await self.ask(vehicles.close_lanes, lanes)
+                await self.undo_later(vehicles.open_lanes, lanes.name)
+            case 10 if place in site.stations and not plant.in_transfer(place):
+                spare = [name for name in site.stations if plant.has_room(name)]
+                if spare:
+                    self.note(f"the meddler moves {task.pallet} by hand")
+                    plant.put_by_hand(task.pallet, dice.choice(spare))
+
+    async def _inject(self, progress):
+        async with asyncio.TaskGroup() as group:
+            faults = group.create_task(super()._inject(progress))
+            for _ in range(60):
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(asyncio.shield(faults), self.dice.expovariate(1 / GAP_S))
+                    break
+                group.create_task(self.meddle())
+
+
+@cache
+def drill():
+    site = load_site(DRILL)
+    return site, read_task_list(DRILL_TASKS, site)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_each_pallet_ends_where_its_task_says_when_faults_meet_interventions(seed):
+    async def main():
+        with Meddling(*drill(), seed=seed, tell=print) as run:
+            return await run.run()
+
+    outcome = run_virtual(main())
+    assert outcome.succeeded, outcome
