@@ -203,6 +203,25 @@ def test_stop_all_works_while_the_feed_is_down_and_old_data_is_marked(page, api)
     expect(page.locator(".banners")).to_be_empty()
 
 
+def test_without_live_data_an_unanswered_stop_is_not_confirmed_and_no_drawing_looks_empty(page):
+    visit(page, "Alarms")
+    with page.expect_response(lambda response: "/live?" in response.url and "vehicles" not in response.url):
+        pass
+    unanswered = []
+    page.route("**/live?*", lambda route: route.abort())
+    page.route("**/stop-all", lambda route: unanswered.append(route))
+    button(page, "Stop all").click()
+    expect(page.locator(".banners")).to_contain_text(
+        "The stop is NOT confirmed. The server has not answered yet."
+    )
+    visit(page, "Map")
+    expect(page.locator(".canvas")).to_contain_text("is not known")
+    unanswered[0].abort()
+    page.unroute_all(behavior="wait")
+    button(page.locator(".banners"), "Close").click()
+    expect(page.locator(".canvas")).not_to_contain_text("is not known")
+
+
 def test_a_stop_that_did_not_reach_the_server_says_so_and_the_page_comes_back_by_itself(page, plant):
     with plant.unreachable():
         button(page, "Stop all").click()

@@ -94,6 +94,15 @@ const REMEDIES = {
       [t("If it has been taken off the lanes:"), devices.confirmGone(subject), devices.takeOut(subject, true)],
     ],
   ],
+  vehicle_unlocated: [
+    text("Nobody knows where a vehicle stands"),
+    ({ subject }) => [
+      [t("Switch it on, and let it find its position.")],
+      [t("If it does not find its position there:"), devices.setPosition(subject)],
+      [t("If it has been taken off the lanes:"), devices.confirmGone(subject), devices.takeOut(subject, true)],
+    ],
+  ],
+  too_many_vehicles: [text("Too many vehicles")],
   vehicle_lost: [
     text("Vehicle lost its position"),
     ({ subject }) => [

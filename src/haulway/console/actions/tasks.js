@@ -148,5 +148,8 @@ export const cancel = (id) => ({
   text: t("A pallet that is under way is first set down on a free station. This cannot be undone."),
   fields: [field.reason(true)],
   run: change(id, "cancel"),
-  done: t("Task {id} is cancelled.", { id }),
+  done: (task) =>
+    task.finished_unix_s
+      ? t("Task {id} is cancelled.", { id })
+      : t("Task {id} ends once its pallet is set down.", { id }),
 });

@@ -9,6 +9,9 @@ export const TASK = {
   cancelled: [text("Cancelled"), "quiet", "close"],
 };
 
+const CANCELLING = [text("Cancelling"), "active", "close"];
+export const taskLook = (task) => (task.cancelling ? CANCELLING : TASK[task.status]);
+
 export const GATE = {
   starting: [text("Starting"), "quiet", "clock"],
   open: [text("Running"), "quiet", "play"],
@@ -57,6 +60,8 @@ export const ROLES = {
   operator: text("Operator"),
   "safety-admin": text("Safety administrator"),
 };
+
+export const person = (principal) => (principal === "anonymous" ? t("someone") : principal);
 
 const CHECK_LINK = text("Check its power and its network.");
 const FIND_MOVER = text("Find out who moves it, and stop it.");

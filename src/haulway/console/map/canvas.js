@@ -3,9 +3,10 @@
 //
 // A scene has `frame(view)`, which gives the box to fit, `padding`, `pick(x, y, view)`, `paintGround`,
 // `paintBack` and `paintFront`, and `follows`: the topics that its back shows.
+import { useCell } from "../core/cell.js";
 import { html, useEffect, useRef } from "../core/html.js";
 import { t } from "../core/language.js";
-import { hurry, topics } from "../core/live.js";
+import { hurry, staleSince, topics, useTopic } from "../core/live.js";
 import { inspect, route } from "../core/route.js";
 import { Icon } from "../ui/icon.js";
 import { COLOUR } from "./marks.js";
@@ -127,6 +128,15 @@ class Stage {
   }
 }
 
+/** A drawing without its data would pass for an empty plant. */
+function Unknown() {
+  const [vehicles, stale] = [useTopic("vehicles"), useCell(staleSince) !== null];
+  if (vehicles || !stale) return null;
+  return html`
+    <p class="unknown">${t("Where pallets and vehicles are is not known.")}</p>
+  `;
+}
+
 /** `box` is the part to show, and `spot` a point to keep in sight. */
 export function Canvas({ scene, label, box, spot }) {
   const [back, front, stage] = [useRef(), useRef(), useRef()];
@@ -143,6 +153,7 @@ export function Canvas({ scene, label, box, spot }) {
     <div class="canvas">
       <canvas ref=${back} aria-hidden="true" />
       <canvas ref=${front} tabindex="0" role="img" aria-label=${label} />
+      <${Unknown} />
       <div class="zoom">
         ${tool("plus", t("Zoom in"), () => stage.current.zoom(1.5))}
         ${tool("minus", t("Zoom out"), () => stage.current.zoom(1 / 1.5))}

@@ -55,7 +55,7 @@ function Bottleneck({ bottleneck }) {
     busy: () => [
       t("The bottleneck is {name}", values),
       t(
-        "It worked {share} of the last ten minutes, and {count} pallet still needs it.|It worked {share} of the last ten minutes, and {count} pallets still need it.",
+        "Lately it worked {share} of the time, and {count} pallet still needs it.|Lately it worked {share} of the time, and {count} pallets still need it.",
         values,
       ),
     ],

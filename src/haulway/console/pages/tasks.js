@@ -4,7 +4,7 @@ import { time } from "../core/format.js";
 import { html, useState } from "../core/html.js";
 import { t } from "../core/language.js";
 import { refine } from "../core/route.js";
-import { TASK } from "../core/words.js";
+import { TASK, taskLook } from "../core/words.js";
 import { Do } from "../ui/action.js";
 import { Icon } from "../ui/icon.js";
 import { Badge, Card, Empty, Name, PageHead, Pager, Pending, SearchBox, Table, Tabs } from "../ui/parts.js";
@@ -38,7 +38,7 @@ function List({ filter }) {
     [
       t("Status"),
       (task) => html`
-        <${Badge} look=${TASK[task.status]} />
+        <${Badge} look=${taskLook(task)} />
       `,
     ],
     [

@@ -5,7 +5,7 @@ import { duration, time } from "../core/format.js";
 import { html } from "../core/html.js";
 import { said, t } from "../core/language.js";
 import { nowS, useTopic } from "../core/live.js";
-import { kindIcon, TASK } from "../core/words.js";
+import { kindIcon, taskLook } from "../core/words.js";
 import { Actions } from "../ui/action.js";
 import { AlarmsOf } from "../ui/alarm.js";
 import { Icon } from "../ui/icon.js";
@@ -61,7 +61,7 @@ function Timeline({ task }) {
 }
 
 function Details({ task }) {
-  const { id, location, finished_unix_s: finishedS } = task;
+  const { id, location, cancelling, finished_unix_s: finishedS } = task;
   const unsensed = useTopic("stations")?.find((station) => station.name === task.from)?.sensing === "none";
   const actions = [
     !location && unsensed && stations.keyIn(task.from),
@@ -91,13 +91,14 @@ function Details({ task }) {
               ? t("Not yet in the plant")
               : null,
         ],
-        [
+        !cancelling && [
           t("Destination"),
           html`
             <${Name} name=${task.to} />
           `,
         ],
-        !finishedS && [t("Expected"), task.eta_unix_s ? time(task.eta_unix_s) : t("Depends on a person or a repair")],
+        !finishedS &&
+          !cancelling && [t("Expected"), task.eta_unix_s ? time(task.eta_unix_s) : t("Depends on a person or a repair")],
         [t("Created"), time(task.created_unix_s)],
         task.status === "done" && [t("Lead time"), duration(finishedS - task.created_unix_s)],
         task.priority !== 0 && [t("Priority"), task.priority],
@@ -117,13 +118,13 @@ function Details({ task }) {
     ${
       !finishedS &&
       html`
-        <${Actions} of=${actions} />
+        <${Actions} of=${cancelling ? [tasks.locate(id)] : actions} />
       `
     }
     ${
       task.waiting_chain.length > 0 &&
       html`
-        <${Section} title=${t("Waiting for")}>
+        <${Section} title=${t("Right now")}>
           <ol class="chain">
             ${task.waiting_chain.map(
               (link, at) => html`
@@ -150,7 +151,7 @@ function Details({ task }) {
 export function TaskPanel({ name }) {
   const read = useRead(path`tasks/${name}`, {}, 1);
   return html`
-    <${Panel} kind=${t("Task")} icon="pallet" name=${name} look=${read.data && TASK[read.data.status]}>
+    <${Panel} kind=${t("Task")} icon="pallet" name=${name} look=${read.data && taskLook(read.data)}>
       <${Pending} read=${read} />
       ${
         read.data &&

@@ -4,6 +4,7 @@ import { duration, time } from "../core/format.js";
 import { classes, html } from "../core/html.js";
 import { said, t } from "../core/language.js";
 import { useNowS, useTopic } from "../core/live.js";
+import { person } from "../core/words.js";
 import { Actions, Do } from "./action.js";
 import { Icon } from "./icon.js";
 import { Name } from "./parts.js";
@@ -40,7 +41,7 @@ export function Alarm({ alarm }) {
         ${
           who
             ? html`
-                <span class="muted">${t("{who} is seeing to it.", { who })}</span>
+                <span class="muted">${t("{who} is seeing to it.", { who: person(who) })}</span>
               `
             : html`
                 <${Do} action=${acknowledge(alarm.id)} />

@@ -7,7 +7,7 @@ import { said, t } from "../core/language.js";
 import { staleSince, useTopic } from "../core/live.js";
 import { href, route } from "../core/route.js";
 import { session } from "../core/session.js";
-import { explain } from "../core/words.js";
+import { explain, person } from "../core/words.js";
 import { Do } from "./action.js";
 import { Icon } from "./icon.js";
 import { pressed } from "./stop.js";
@@ -38,6 +38,13 @@ function Press({ press, stale }) {
       <${Banner} tone="grave" icon="stop" title=${t("The stop is NOT confirmed.")} detail="${why} ${inDanger}">
         <button class="button" onClick=${() => pressed.set(null)}>${t("Close")}</button>
       <//>
+    `;
+  }
+  // Without the feed, nothing says that the press has even arrived.
+  if (press.sending && stale) {
+    const detail = `${t("The server has not answered yet.")} ${inDanger}`;
+    return html`
+      <${Banner} tone="grave" icon="stop" title=${t("The stop is NOT confirmed.")} detail=${detail} />
     `;
   }
   if (press.sending)
@@ -95,7 +102,7 @@ function Gate({ safety }) {
   if (hold) {
     const detail = t("Held by {who} at {time}. No command leaves until dispatch is resumed.", {
       time: time(hold.since_unix_s),
-      who: hold.principal,
+      who: person(hold.principal),
     });
     return html`
       <${Banner} tone="warn" icon="pause" title=${t("Stopped.")} detail=${detail}>
