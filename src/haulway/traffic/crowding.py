@@ -18,7 +18,8 @@ class Crowding:
     def __init__(self, graph: Graph) -> None:
         self._graph, lanes = graph, graph.lanes
         arcs = slice(graph.stance_count, graph.first_spare_arc)
-        links = graph_of(lanes.node[graph.source[arcs]], lanes.node[lanes.target[arcs]], len(graph.nodes))
+        node = lanes.node.astype(np.intp)
+        links = graph_of(node[graph.source[arcs]], node[lanes.target[arcs]], len(graph.nodes))
         self._piece = connected_components(links, connection="weak")[1]
         starts = (vehicle.start for vehicle in graph.site.vehicles.values() if vehicle.start)
         self._checked = Counter(self._piece.item(graph.number[start]) for start in starts)
