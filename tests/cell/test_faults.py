@@ -266,3 +266,20 @@ async def test_a_slow_sample_from_before_a_move_does_not_end_it(bench):
     await asyncio.sleep(0.5)
     await bench.do("arm", NEAR)
     assert arm.joints_rad == pytest.approx(NEAR.joints_rad)
+
+
+@on_bench()
+async def test_a_sample_that_is_older_than_the_limit_when_it_arrives_admits_and_proves_nothing(bench):
+    arm, read = bench["arm"], bench["arm"].read
+
+    async def late():
+        state = await read()
+        await asyncio.sleep(1.5)
+        return state
+
+    arm.read = late
+    await asyncio.sleep(2)
+    for _ in range(20):
+        assert (await bench.send("arm", PowerOn())).reason is Reason.SAFETY_STATE_STALE
+        await asyncio.sleep(0.2)
+    assert not (await bench.gate.stop_all()).proved

@@ -1,8 +1,10 @@
 """The action queue and the touch task."""
 
 import asyncio
+import math
 
 import pytest
+from msgspec.structs import replace
 
 from haulway.cell.actions import Step
 from haulway.cell.arm import MoveJoints, PowerOn, ReleaseEmergencyStop
@@ -155,3 +157,20 @@ async def test_a_touch_whose_leave_is_withdrawn_makes_no_further_move(bench):
     assert (await task).reason is Reason.MAINTENANCE_LOCK
     await bench.stays_still("arm")
     assert 0.013 < bench["arm"].truth().pose.z_m <= 0.015
+
+
+@on_bench()
+async def test_a_queue_keeps_its_device_to_itself_after_a_stop_of_its_own(bench):
+    action = bench.run([Step("halt", "hand", Stop()), Step("pause", wait_s=5)])
+    await asyncio.sleep(2)
+    assert (await bench.send("hand", CLOSE.order, principal="bob")).reason is Reason.CONTROL_BUSY
+    assert (await action).reason is None
+
+
+@on_bench()
+async def test_a_touch_does_not_press_on_with_a_force_that_is_no_number(bench):
+    await bench.do("arm", PowerOn())
+    sample = bench["arm"].sample
+    bench["arm"].sample = lambda: replace(sample(), force_n=math.nan)
+    assert (await touch(bench)).reason is Reason.SAFETY_STATE_UNKNOWN
+    assert sample().pose == pytest.approx(PRESS.approach)

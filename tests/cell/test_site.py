@@ -17,6 +17,7 @@ from haulway.apps.site_cells import SiteCells, check_cells
 from haulway.cell.actions import Step, run_action
 from haulway.cell.arm import MoveJoints, PowerOn
 from haulway.cell.interlock import Claim, SiteWord
+from haulway.cell.joined import JoinedCell, LocalLink
 from haulway.cell.orders import issue
 from haulway.cli.commands.check import check
 from haulway.errors import InputError
@@ -297,3 +298,33 @@ def test_a_cell_that_runs_by_itself_joins_the_site_over_grpc(tmp_path):
         await joined.closed()
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("stop_gets_through", [True, False])
+@on_bench()
+async def test_a_cell_that_cannot_prove_its_stop_gets_it_once_and_is_heard_again(bench, stop_gets_through):
+    class Cable(LocalLink):
+        cut, halts = False, 0
+
+        async def exchange(self, word):
+            if self.cut:
+                raise ConnectionError
+            return await super().exchange(word)
+
+        async def halt(self, *, hold):
+            if self.cut:
+                raise ConnectionError
+            self.halts += 1
+            await super().halt(hold=hold)
+
+    with contextlib.closing(SafetyGate()) as gate:
+        joined = JoinedCell(gate, "cell", cable := Cable(bench.cell), interlocked=False)
+        joined.start()
+        gate.start()
+        bench["agv"].inject(Fault.NO_SPEED_FEEDBACK)
+        await asyncio.sleep(1)
+        cable.cut = not stop_gets_through
+        assert not (await gate.stop_all()).proved
+        for cable.cut in (True, False, True, False):
+            await asyncio.sleep(30)
+        assert (cable.halts, joined.device.facts.connected) == (1, True)

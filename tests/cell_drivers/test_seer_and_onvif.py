@@ -1,16 +1,18 @@
 """A cell's own SEER vehicle, and an ONVIF camera's head."""
 
+import asyncio
 import base64
 
 import pytest
 
-from haulway.cell.agv import Drive, Navigate
+from haulway.cell.agv import Drive, Navigate, SwitchMap
 from haulway.cell.fittings import MovePtz
 from haulway.cell.orders import ResetFault, Stop
 from haulway.cell.ports import Velocity
 from haulway.drivers.onvif.soap import password_digest
-from haulway.errors import InputError
-from haulway.safety import DeviceState, Reason
+from haulway.drivers.seer.wire import LoadStatus
+from haulway.errors import InputError, RefusedError
+from haulway.safety import DeviceState, Intent, Reason
 from tests.cell_drivers.rigs import Onvif, Seer, benched, build, run_on
 
 
@@ -54,6 +56,47 @@ async def test_without_measured_speeds_it_is_never_at_rest(bench):
     bench.simulator.answer = lambda number, body: b"{}" if number == 1005 else answer(number, body)
     await bench.sees(connected=True, quiescent=None)
     assert await bench.refusal(Navigate("near")) is Reason.SAFETY_STATE_UNKNOWN
+
+
+@benched(Seer)
+async def test_a_map_switch_ends_when_the_map_is_loaded_and_fails_if_it_is_not(bench):
+    vehicle = bench.simulator
+    vehicle.show_s, vehicle.map_load_s, vehicle.maps["torn"] = 0.15, 0.15, False
+    assert bench.unit.known.map == "ground"
+    for order, reason in (
+        (SwitchMap("attic"), Reason.INVALID_ARGUMENT),
+        (SwitchMap("torn"), Reason.COMMAND_FAILED),
+        (Navigate("near"), Reason.DEVICE_NOT_READY),
+    ):
+        assert await bench.refusal(order) is reason
+        await bench.until(lambda: bench.unit.at_rest, "at rest")
+    await bench.do(SwitchMap("upstairs"))
+    assert (vehicle.map, vehicle.map_load, bench.unit.known.map) == (
+        "upstairs",
+        LoadStatus.LOADED,
+        "upstairs",
+    )
+    vehicle.maps.clear()  # so that it would refuse to load it again
+    await bench.do(SwitchMap("upstairs"))
+
+
+@benched(Seer)
+async def test_a_stop_during_a_map_switch_is_proved_only_when_that_has_ended(bench):
+    bench.simulator.map_load_s = 0.5
+    switching = bench.begin(SwitchMap("upstairs"))
+    await bench.until(lambda: bench.simulator.map == "upstairs", "loading")
+    assert (await bench.gate.stop_all()).proved
+    assert bench.simulator.map_load is LoadStatus.LOADED
+    await switching
+
+
+@benched(Seer)
+async def test_a_time_out_within_the_vehicle_leaves_the_outcome_unknown(bench):
+    answer = bench.simulator.answer
+    bench.simulator.answer = lambda number, body: (
+        b'{"ret_code":40100}' if number == 2022 else answer(number, body)
+    )
+    assert await bench.refusal(SwitchMap("upstairs")) is Reason.OUTCOME_UNKNOWN
 
 
 def test_the_password_digest_is_the_one_in_onvifs_published_example():
@@ -107,3 +150,14 @@ def test_a_wrong_user_or_profile_is_named(options, cause):
 def test_wrong_options_are_named(options, cause):
     with pytest.raises(InputError, match=cause):
         build("ptz", "onvif", **options)
+
+
+@benched(Onvif)
+async def test_a_move_that_a_stop_overtakes_on_its_way_out_is_not_sent(bench):
+    camera = bench.unit.hardware
+    moving = asyncio.create_task(camera.move(1, 0, 0, 30, bench.device.admit(Intent.ACTUATE)))
+    await asyncio.sleep(0)
+    stopping = bench.device.stop()
+    with pytest.raises(RefusedError):
+        await moving
+    assert (await stopping).proved and "ContinuousMove" not in bench.simulator.heard

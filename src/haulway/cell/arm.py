@@ -14,6 +14,7 @@ from dataclasses import replace
 
 from haulway.cell.guard import Unit
 from haulway.cell.orders import (
+    GENTLE_SHARE,
     RESET_LIMIT_S,
     Actuation,
     Motion,
@@ -43,7 +44,6 @@ from haulway.safety import (
 )
 
 SOFTWARE_STOPS = "cell.software_stops"
-GENTLE_SHARE = 0.1  # of the top speed, where an order gives none
 RAMP_S = 0.25  # to reach the speed, where an order gives no acceleration
 SHORTEST_RAMP_S = 0.05
 MAX_REACH_M = 10.0

@@ -2,6 +2,7 @@
 
 Rules:
 - A sample that overlaps the sending of a command does not prove rest, since it may be older than the command.
+- A sample that took longer than the device's age limit can bring bad news, but admits and proves nothing.
 - Work that meets an emergency stop, a protective stop or a fault is stopped, so that no release resumes it.
   So is work whose outcome is unknown.
 - A device that was at work when its link broke, or that missed a stop, is stopped before it is heard again.
@@ -17,7 +18,19 @@ import structlog
 
 from haulway.cell.ports import Hardware, Sample
 from haulway.errors import RefusedError
-from haulway.safety import Descriptor, Driver, Facts, Family, Intent, Permit, Reason, Refusal, SafetyGate
+from haulway.safety import (
+    Blocker,
+    Descriptor,
+    Driver,
+    Facts,
+    Family,
+    Intent,
+    Permit,
+    Reason,
+    Refusal,
+    Remedy,
+    SafetyGate,
+)
 from haulway.safety.policy import STOPPING
 
 log = structlog.get_logger()
@@ -32,6 +45,7 @@ INHIBITS = {
     "protective_stop": Refusal(Reason.PROTECTIVE_STOP_ACTIVE, "met a protective stop"),
     "fault": Refusal(Reason.DEVICE_FAULT, "met a fault"),
 }
+_SLOW = Blocker(Reason.SAFETY_STATE_STALE, "answers too slowly", remedy=Remedy.REFRESH_ONLY)
 
 
 def inhibit_of(facts: Facts) -> Refusal | None:
@@ -46,7 +60,7 @@ class Unit(Driver, Generic[Port, State]):
     def __init__(self, gate: SafetyGate, name: str, kind: str, hardware: Port) -> None:
         self.gate, self.name, self.kind, self.hardware = gate, name, kind, hardware
         self.state: State | None = None  # the newest sample, however old
-        self.heard_s = 0.0  # when it came
+        self.heard_s = 0.0  # when it was asked for
         self.latest: object = None  # the last motion that it took
         self.engaged = False  # a queue or a touch task has it, also between two steps
         self.on_sample: list[Callable[[], object]] = []
@@ -56,9 +70,8 @@ class Unit(Driver, Generic[Port, State]):
         hardware.changed = self.refresh
         self._linked = self._owes_stop = False
         self._sending = 0
-        self._sent = self._seen = (
-            0  # rises as a command leaves and as it is answered; the same at the last read
-        )
+        self._sent = 0  # rises as a command leaves, and again as it is answered
+        self._seen = 0  # the same, as it was when the last read began
         self._eager_reads = 0
         self._wake = asyncio.Event()
         self._sampled = asyncio.Event()
@@ -159,7 +172,7 @@ class Unit(Driver, Generic[Port, State]):
             await asyncio.sleep(RECONNECT_S * self.gate.speed)
 
     async def _read(self) -> None:
-        sent = self._sent
+        sent, asked_s = self._sent, self.gate.loop.time()
         self._wake.clear()
         self._eager_reads -= 1
         async with asyncio.timeout(self._link_timeout_s):
@@ -167,7 +180,9 @@ class Unit(Driver, Generic[Port, State]):
         facts, before, was_at_rest = self.facts_of(state), self.device.facts, self.at_rest
         if facts.quiescent and (self._sending or sent != self._sent or self.device.session):
             facts = facts.but(quiescent=False)
-        self._linked, self._seen, self.heard_s = True, sent, self.gate.loop.time()
+        if self.gate.loop.time() - asked_s > self.hardware.timing.max_age_s * self.gate.speed:
+            facts = facts.but(quiescent=None, blockers=(*facts.blockers, _SLOW))
+        self._linked, self._seen, self.heard_s = True, sent, asked_s
         self.device.publish(facts)
         self._announce(before)
         if inhibit_of(facts) and not inhibit_of(before) and before.connected and not was_at_rest:

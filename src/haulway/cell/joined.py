@@ -104,12 +104,12 @@ class JoinedCell(Unit[CellLink, CellState]):
     def stops_after_link_loss(self) -> bool:
         return False
 
-    async def stop(self) -> None:
-        """The cell's proof takes as long as its slowest device."""
+    async def _send_stop(self) -> None:
+        """The cell's proof takes as long as its slowest device. A cell that finds none has still had its stop."""
         try:
             async with asyncio.timeout(self.device.stop_timeout_s):
-                self._owes_stop = True
                 await self.hardware.stop()
-        except OSError as error:
-            raise RefusedError(Reason.STOP_UNCONFIRMED, f"did not confirm the stop: {error}") from None
+        except RefusedError as error:
+            self._owes_stop = error.reason != Reason.STOP_UNCONFIRMED
+            raise
         self._owes_stop = False

@@ -4,6 +4,7 @@ import asyncio
 
 from haulway.cell.guard import Unit
 from haulway.cell.orders import (
+    GENTLE_SHARE,
     MOTION_LIMIT_S,
     Actuation,
     Motion,
@@ -15,8 +16,6 @@ from haulway.cell.orders import (
 )
 from haulway.cell.ports import CyclicMode, Motor, MotorState, unsupported
 from haulway.safety import Permit
-
-GENTLE_SHARE = 0.1  # of the top speed, where an order gives none
 
 
 class MotorUnit(Unit[Motor, MotorState]):

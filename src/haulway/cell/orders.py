@@ -19,6 +19,7 @@ from haulway.safety import Command, Intent, Outcome, Permit, Reason
 
 Target = TypeVar("Target", bound=AnyUnit)
 
+GENTLE_SHARE = 0.1  # of the top speed, where an order gives none
 MOTION_LIMIT_S = 3600.0
 SWITCH_LIMIT_S = 90.0  # to power on, enable, or load a map
 RESET_LIMIT_S = 3.0

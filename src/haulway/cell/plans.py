@@ -90,6 +90,8 @@ class Plan:
             raise RefusedError(outcome.reason, f"step {step_id}: {outcome.detail}")
         if order.intent is Intent.STOP and unit.device.stops_begun == stops + 1:  # its own, and no other
             self._epochs[unit] = unit.device.epoch
+        if order.intent is Intent.STOP:
+            self.expect_undisturbed()  # the stop has revoked its lease, and a wait may come next
 
     async def wind_down(self) -> None:
         """After an early end. The step under way ends with its device's stop."""

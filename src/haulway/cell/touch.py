@@ -50,7 +50,7 @@ def run_touch(plans: Plans, arm: ArmUnit, command: Command, touch: Touch) -> asy
         return start._replace(x_m=x_m, y_m=y_m, z_m=z_m)
 
     def felt_n() -> float:
-        if (felt := arm.known.force_n) is None:
+        if (felt := arm.known.force_n) is None or math.isnan(felt):
             raise RefusedError(Reason.SAFETY_STATE_UNKNOWN, f"{arm.name} does not report its force")
         return felt
 

@@ -4,11 +4,12 @@ import asyncio
 import socket
 import struct
 
+# After a plain close the kernel would still deliver what was not sent.
+RESET_ON_CLOSE = socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
+
 
 def abandon(transport: object) -> None:
-    """Resets a TCP connection. After a plain close the kernel would still deliver what was not sent."""
+    """Resets a TCP connection."""
     if isinstance(transport, asyncio.Transport) and not transport.is_closing():
-        transport.get_extra_info("socket").setsockopt(
-            socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
-        )
+        transport.get_extra_info("socket").setsockopt(*RESET_ON_CLOSE)
         transport.abort()

@@ -50,6 +50,7 @@ STUCK = {"0": "Its server could not send it to a robot.", "10": "Its server show
 AT_LEISURE = {"1", "4", "7"}  # a robot's status: task done, idle, charging
 PAUSED = "5"
 FAULTS = {"3", *map(str, range(11, 35))}
+UNMEASURED = "has neither a speed nor a position"
 
 Scalar = str | int | float | None  # the manuals promise text, and servers also send numbers
 Data = TypeVar("Data")
@@ -188,9 +189,19 @@ class Rcs:
             moving = float(row.speed if row.speed is not None else "") != 0
         except ValueError:  # many servers leave the speed empty
             pose = row.pos_x, row.pos_y, row.robot_dir
+            if {*pose[:2]} & {None, ""}:
+                return Robot(code, heard=False, at_work=at_work, paused=paused, trouble=UNMEASURED)
             moving = pose != self._poses.get(code) if code in self._poses else at_work and not paused
         trouble = f"has fault {status}" if status in FAULTS else ""
-        return Robot(code, True, moving, at_work, paused, bool(row.pod_code), False, bool(trouble), trouble)
+        return Robot(
+            code,
+            moving=moving,
+            at_work=at_work,
+            paused=paused,
+            loaded=bool(row.pod_code),
+            fault=bool(trouble),
+            trouble=trouble,
+        )
 
     async def look_up(self, ids: Sequence[str]) -> Mapping[str, Progress]:
         return {

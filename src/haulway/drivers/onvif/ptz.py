@@ -24,6 +24,7 @@ from haulway.cell.ports import Ptz, PtzState, expect_permitted
 from haulway.clock import loop_speed
 from haulway.drivers.onvif.soap import DEVICE, MEDIA, PTZ, envelope, parse, security_header
 from haulway.drivers.passwords import read_password
+from haulway.drivers.sockets import RESET_ON_CLOSE
 from haulway.drivers.tcp.link import ANSWER_LIMIT_S
 from haulway.errors import InputError, RefusedError
 from haulway.safety import IDLE, Permit, Reason
@@ -68,11 +69,24 @@ class OnvifPtz(Ptz):
         self._client: httpx.AsyncClient | None = None
         self._commanded_until_s = 0.0
 
-    async def _call(self, service: str, operation: str, content: str = "", *, signed: bool = True) -> Element:
+    async def _call(
+        self,
+        service: str,
+        operation: str,
+        content: str = "",
+        *,
+        signed: bool = True,
+        permit: Permit | None = None,
+    ) -> Element:
+        async def last_look(event: str, _: object) -> None:
+            if permit and event.endswith("send_request_headers.started"):
+                expect_permitted(permit)
+
         user, header = self._options.user, ""
         if self._client is None:
             auth = httpx.DigestAuth(user, self._password) if user else None  # only if the camera asks for it
-            self._client = httpx.AsyncClient(auth=auth, verify=self._tls, trust_env=False)
+            transport = httpx.AsyncHTTPTransport(self._tls, socket_options=[RESET_ON_CLOSE])
+            self._client = httpx.AsyncClient(auth=auth, transport=transport, trust_env=False)
         if user and signed:
             header = security_header(user, self._password, datetime.now(UTC) + self._clock_ahead)
         request = self._client.stream(
@@ -80,12 +94,13 @@ class OnvifPtz(Ptz):
             self._url.copy_with(path=self._paths[service]),
             content=envelope(f'<{operation} xmlns="{service}">{content}</{operation}>', header),
             headers={"Content-Type": f'application/soap+xml; charset=utf-8; action="{service}/{operation}"'},
+            extensions={"trace": last_look},
         )
         try:
             root = parse(await _answer_to(request))
         except httpx.ConnectError as error:
             raise ConnectionRefusedError(f"cannot be reached: {error}") from error
-        except (httpx.HTTPError, ParseError) as error:
+        except (httpx.HTTPError, ParseError, ValueError, LookupError) as error:
             raise ConnectionError(f"{operation} got no usable answer: {error!r}") from error
         if (answer := root.find(f"Body/{operation}Response")) is not None:
             return answer
@@ -157,10 +172,9 @@ class OnvifPtz(Ptz):
         speeds = {"PanTilt": f'x="{pan:.4f}" y="{tilt:.4f}"', "Zoom": f'x="{zoom:.4f}"'}
         velocity = "".join(f"<tt:{axis} {speeds[axis]}/>" for axis in self._axes)
         duration_s = max(round(duration_s, 3), 0.001)  # a camera may read 0 as "for ever"
-        expect_permitted(permit)
         content = f"{self._profile}<Velocity>{velocity}</Velocity><Timeout>PT{duration_s:g}S</Timeout>"
         try:
-            await self._call(PTZ, "ContinuousMove", content)
+            await self._call(PTZ, "ContinuousMove", content, permit=permit)
         except ConnectionRefusedError as error:
             raise RefusedError(Reason.DEVICE_DISCONNECTED, str(error)) from error
         except SoapFaultError as fault:

@@ -4,12 +4,13 @@ Rules:
 - A navigation is followed by an id of our own, since the vehicle's general status may still be the last one's.
   It counts as taken once the vehicle lists that id.
 - A velocity always has a duration, since the vehicle reads 0 as "for ever".
+- A map that is being loaded cannot be called off, so the vehicle is not at rest until that has ended.
 """
 
 import asyncio
 import math
 import secrets
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Annotated
 
 from msgspec import Meta
@@ -18,29 +19,26 @@ from haulway.cell.config import Mount
 from haulway.cell.ports import Agv, AgvState, Navigation, Velocity
 from haulway.clock import loop_speed
 from haulway.drivers.seer import wire
-from haulway.drivers.seer.wire import Message, SeerClient, SeerLine, SeerRefusalError, TaskStatus
+from haulway.drivers.seer.wire import LoadStatus, Message, SeerClient, SeerLine, SeerRefusalError, TaskStatus
 from haulway.drivers.tcp.link import HostOptions
 from haulway.drivers.vendor.line import NoAnswerError, NotSentError
 from haulway.errors import RefusedError
 from haulway.safety import IDLE, Permit, Reason
 
-SHOW_LIMIT_S = 2.0
 ENDINGS = {
     TaskStatus.COMPLETED: Navigation.ARRIVED,
     TaskStatus.FAILED: Navigation.FAILED,
     TaskStatus.OVERTIME: Navigation.FAILED,
     TaskStatus.CANCELLED: Navigation.CANCELED,
 }
-UNLISTED = (TaskStatus.NONE, TaskStatus.NOT_FOUND)
 REASONS = {
-    **dict.fromkeys((40001, 40002, 40003), Reason.INVALID_ARGUMENT),
+    **dict.fromkeys((40001, 40002, 40003, 40005, 40051), Reason.INVALID_ARGUMENT),
     40102: Reason.BACKPRESSURE,
 }
-TIMED_OUT = 40100  # within the vehicle, which may yet act
 
 
 class Options(HostOptions, frozen=True, kw_only=True):
-    status_port: Annotated[int, Meta(ge=1, le=65529)] = wire.STATUS_PORT
+    status_port: Annotated[int, Meta(ge=1, le=wire.HIGHEST_STATUS_PORT)] = wire.STATUS_PORT
 
 
 class SeerAgv(Agv):
@@ -52,6 +50,7 @@ class SeerAgv(Agv):
         self._task_id = ""  # of the navigation under way
         self._navigation = Navigation.IDLE
         self._driven_until_s = 0.0
+        self._map = ""
 
     async def close(self) -> None:
         self._client.line.close()
@@ -66,8 +65,15 @@ class SeerAgv(Agv):
                 return
             if status.ended:
                 self._task_id, self._navigation = "", ENDINGS.get(status, Navigation.FAILED)
-            if status in UNLISTED:
+            if not status.listed:
                 raise ConnectionError("the vehicle has forgotten its task, so it has restarted")
+
+    async def _read_map(self) -> tuple[LoadStatus, str]:
+        """The name is empty unless a map is loaded."""
+        status = (await self._client.read(Message.MAP_LOAD, wire.MapLoad)).loadmap_status
+        if status is not LoadStatus.LOADED:
+            return status, ""
+        return status, (await self._client.read(Message.MAPS, wire.Maps)).current_map
 
     async def read(self) -> AgvState:
         client = self._client
@@ -82,6 +88,9 @@ class SeerAgv(Agv):
         pose = await client.read(Message.POSE, wire.Pose)
         alarms = await client.read(Message.ALARMS, wire.Alarms)
         at_work = driven or navigation is Navigation.RUNNING or not anyones.task_status.ended
+        if not (at_work and self._map):  # it changes maps only at rest, and listing them all takes time
+            load, self._map = await self._read_map()
+            at_work |= load is LoadStatus.LOADING
         facts = IDLE.but(
             moving=speed and not speed.still,
             quiescent=False if at_work else speed and speed.still,
@@ -97,6 +106,7 @@ class SeerAgv(Agv):
             velocity=Velocity(speed.vx, speed.vy, speed.w) if speed else None,
             navigation=navigation,
             station=pose.current_station,
+            map=self._map,
         )
 
     async def stop(self) -> None:
@@ -115,8 +125,6 @@ class SeerAgv(Agv):
             lapsed = permit.lapsed()
             raise lapsed.error() if lapsed else RefusedError(Reason.DEVICE_DISCONNECTED, str(error)) from None
         except SeerRefusalError as error:
-            if error.code == TIMED_OUT:
-                raise
             raise RefusedError(REASONS.get(error.code, Reason.DEVICE_NOT_READY), str(error)) from None
 
     async def reset_fault(self, permit: Permit) -> None:
@@ -126,15 +134,36 @@ class SeerAgv(Agv):
             raise RefusedError(Reason.HARDWARE_UNSAFE, f"may keep its old task: it {error}") from None
         await self._command(Message.CLEAR_ERRORS, None, permit)
 
+    async def _until(self, shows: Callable[[], Awaitable[bool]]) -> None:
+        async with asyncio.timeout(wire.SHOW_LIMIT_S * loop_speed()):
+            while not await shows():
+                await asyncio.sleep(self.timing.poll_s * loop_speed())
+
     async def navigate(self, station: str, permit: Permit) -> None:
         task_id = secrets.token_hex(12)
+
+        async def listed() -> bool:
+            return (await self._status_of(task_id)).listed
+
         await self._command(Message.GO_TO, {"id": station, "task_id": task_id}, permit)
-        async with asyncio.timeout(SHOW_LIMIT_S * loop_speed()):
-            while await self._status_of(task_id) in UNLISTED:
-                await asyncio.sleep(self.timing.poll_s * loop_speed())
+        await self._until(listed)
         self._task_id, self._navigation = task_id, Navigation.RUNNING
 
     async def drive(self, velocity: Velocity, duration_s: float, permit: Permit) -> None:
         body = dict(zip(("vx", "vy", "w"), velocity, strict=True), duration=math.ceil(duration_s * 1000))
         await self._command(Message.MOTION, body, permit)
         self._driven_until_s = asyncio.get_running_loop().time() + duration_s * loop_speed()
+
+    async def switch_map(self, name: str, permit: Permit) -> None:
+        """A vehicle that is on that map is left alone, as loading it again would cost it its position."""
+
+        async def begun() -> bool:
+            return await self._read_map() != before
+
+        try:
+            before = await self._read_map()
+        except (SeerRefusalError, NoAnswerError) as error:
+            raise RefusedError(Reason.DEVICE_UNAVAILABLE, str(error)) from None
+        if before != (LoadStatus.LOADED, name):
+            await self._command(Message.SWITCH_MAP, {"map_name": name}, permit)
+            await self._until(begun)

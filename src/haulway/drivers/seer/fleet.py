@@ -4,6 +4,7 @@ Rules:
 - A pick and a drop are each one navigation task, under an id that is stored first and never used again.
 - A task that did not complete is judged by the vehicle's jack, once the vehicle is at rest. What is left to do
   is a new task. So nothing is repeated after a stop, a lost reply or a restart of either side.
+- A task that the vehicle does not list counts as waiting, for as long as it may take to show.
 - A vehicle that fails on its way to a pallet hands the transport to another.
 """
 
@@ -17,6 +18,7 @@ from typing import Annotated
 import msgspec
 
 from haulway.addresses import split_address
+from haulway.clock import loop_speed
 from haulway.drivers.plc.channel import Fate
 from haulway.drivers.plugin import Section, Surroundings
 from haulway.drivers.seer import wire
@@ -58,8 +60,8 @@ class SeerVehicle(sections.Section, frozen=True, kw_only=True):
     home: Name | None = None  # where it goes when it has no work
 
     def __post_init__(self) -> None:
-        if self.address and split_address(self.address, wire.STATUS_PORT)[1] > 65529:
-            raise ValueError("the six ports after the status port must exist too")
+        if self.address and split_address(self.address, wire.STATUS_PORT)[1] > wire.HIGHEST_STATUS_PORT:
+            raise ValueError("the ports after the status port must exist too")
 
 
 class SeerOptions(Options, frozen=True, kw_only=True):
@@ -91,6 +93,10 @@ class _Vehicle:
         self.last_station: str | None = None
         self.wants_home = False
         self.not_before_s = 0.0
+        self.was_asked()  # perhaps by the last server
+
+    def was_asked(self) -> None:
+        self.shows_by_s = asyncio.get_running_loop().time() + wire.SHOW_LIMIT_S * loop_speed()
 
 
 class SeerFleet(FleetCarrier):
@@ -158,8 +164,12 @@ class SeerFleet(FleetCarrier):
         read, transport = vehicle.client.read, self._transport_of(vehicle)
         task_id, status = _task_id(transport) if transport and transport.out else "", TaskStatus.NONE
         if task_id:
+            early = self.loop.time() < vehicle.shows_by_s
             tasks = await patiently(lambda: read(Message.TASKS, wire.Tasks, {"task_ids": [task_id]}))
             status = tasks.status(task_id)
+            if early and not status.listed:
+                status = TaskStatus.WAITING
+                self.look_again()
         navigation = await patiently(lambda: read(Message.NAVIGATION, wire.Navigation))
         speed = await patiently(lambda: read(Message.SPEED, wire.Speed))
         emergency = await patiently(lambda: read(Message.EMERGENCY, wire.Emergency))
@@ -167,23 +177,16 @@ class SeerFleet(FleetCarrier):
         pose = await patiently(lambda: read(Message.POSE, wire.Pose))
         jack = await patiently(lambda: read(Message.JACK, wire.Jack)) if self._options.jack else wire.Jack()
         state, at_work = jack.jack_state, not navigation.task_status.ended
-        loaded = (
-            jack.is_full is not False
-            if state == JackState.RAISED
-            else False
-            if state == JackState.LOWERED
-            else None
-        )
         troubles = {
             "has its emergency stop pressed": emergency.active,
             "has a fault": bool(alarms.fatals or alarms.errors),
-            "carries a pallet that is not booked on it": bool(loaded) and not transport,
+            "carries a pallet that is not booked on it": bool(jack.loaded) and not transport,
         }
         robot = Robot(
             vehicle.listed.name,
             moving=not speed.still or state in (JackState.RISING, JackState.SINKING),
             at_work=at_work,
-            loaded=loaded,
+            loaded=jack.loaded,
             emergency_stop=emergency.active,
             fault=troubles["has a fault"],
             trouble=next((trouble for trouble, present in troubles.items() if present), ""),
@@ -315,6 +318,8 @@ class SeerFleet(FleetCarrier):
             if first and not transport.out:
                 transport.robot = ""
             raise
+        finally:
+            vehicle.was_asked()
         self.refresh()
 
 

@@ -6,7 +6,7 @@ task, and the stop of open-loop motion does not end navigation.
 
 import asyncio
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -18,6 +18,7 @@ from haulway.drivers.seer.wire import (
     REPLY_OFFSET,
     STATUS_PORT,
     JackState,
+    LoadStatus,
     Message,
     TaskStatus,
     frame,
@@ -31,6 +32,7 @@ from haulway.sim.robot import Range, RobotBody
 REMEMBERED_TASKS = 100
 OPERATIONS = {"JackLoad": Handling.PICK, "JackUnload": Handling.DROP}
 WRONG_TYPE, ILLEGAL_VALUE, FORBIDDEN, UNKNOWN_MESSAGE = 40002, 40003, 40101, 60001
+NO_SUCH_MAP, MAP_NOT_LOADED = 40051, 41001
 
 
 class _Request(msgspec.Struct):
@@ -42,7 +44,7 @@ class _Request(msgspec.Struct):
     vy: float = 0
     w: float = 0
     duration: int = 0  # ms; 0 is for ever
-    status: bool = False
+    map_name: str = ""
 
 
 class SeerSimulator(Simulator[int]):
@@ -55,7 +57,10 @@ class SeerSimulator(Simulator[int]):
         """`stations` gives the site's name for those that the vehicle's map calls otherwise."""
         super().__init__()
         self.body = body
-        self.button = self.soft_emergency = False
+        self.button = False
+        self.maps = {"ground": True, "upstairs": True}  # by name, whether it can be loaded
+        self.map, self.map_load, self.map_load_s = "ground", LoadStatus.LOADED, 2.0
+        self.show_s = 0.0  # from the reply to a navigation or a map switch until it begins
         self._stations, self._operations = stations or {}, operations
         self._ids = {station: own for own, station in self._stations.items()}
         self._loop = asyncio.get_running_loop()
@@ -80,7 +85,8 @@ class SeerSimulator(Simulator[int]):
 
     def set_button(self, pressed: bool) -> None:
         self.button = pressed
-        self._apply_emergency()
+        self._drive(0, 0, 0)
+        self.body.set(emergency_stop=pressed)
 
     def restart(self) -> None:
         """Its controller forgets every task."""
@@ -123,8 +129,7 @@ class SeerSimulator(Simulator[int]):
         return msgspec.json.encode({"ret_code": 0, **reply})
 
     def _status_of(self, task_id: str) -> TaskStatus:
-        status = self._tasks.get(task_id, TaskStatus.NOT_FOUND)
-        return TaskStatus.SUSPENDED if status is TaskStatus.RUNNING and self.body.paused else status
+        return self._tasks.get(task_id, TaskStatus.NOT_FOUND)
 
     def _status(self, number: int, request: _Request) -> dict[str, Any]:
         body = self.body
@@ -137,12 +142,12 @@ class SeerSimulator(Simulator[int]):
             case Message.SPEED:
                 vx, vy, w = (body.speed_m_s, 0, 0) if body.speed_m_s else self._velocity
                 return {"vx": vx, "vy": vy, "w": w, "is_stop": not (vx or vy or w)}
-            case Message.BLOCKED:
-                return {"blocked": False}
-            case Message.BATTERY:
-                return {"battery_level": 1.0}
+            case Message.MAP_LOAD:
+                return {"loadmap_status": self.map_load}
+            case Message.MAPS:
+                return {"current_map": self.map, "maps": list(self.maps)}
             case Message.EMERGENCY:
-                return {"emergency": self.button, "driver_emc": False, "soft_emc": self.soft_emergency}
+                return {"emergency": self.button, "driver_emc": False, "soft_emc": False}
             case Message.NAVIGATION:
                 status = self._status_of(self._task_id) if self._tasks else TaskStatus.NONE
                 return {"task_status": status, "target_id": self._target}
@@ -174,15 +179,14 @@ class SeerSimulator(Simulator[int]):
                     )
             case Message.STOP_MOTION:
                 self._drive(0, 0, 0)
-            case Message.PAUSE | Message.RESUME:
-                body.set(paused=number == Message.PAUSE and body.busy)
+            case Message.SWITCH_MAP:
+                if request.map_name not in self.maps:
+                    return _refusal(NO_SUCH_MAP, "no such map")
+                self._later(self._load_map, request.map_name)
             case Message.CANCEL:
                 self._end(TaskStatus.CANCELLED)
             case Message.CLEAR_ERRORS:
                 body.set(fault=False)
-            case Message.SOFT_EMERGENCY:
-                self.soft_emergency = request.status
-                self._apply_emergency()
             case _:
                 return _refusal(UNKNOWN_MESSAGE, "unknown message")
         return {}
@@ -194,6 +198,12 @@ class SeerSimulator(Simulator[int]):
         )
         if self.body.way_s(station) == math.inf or (request.operation and not handling):
             return _refusal(ILLEGAL_VALUE, "no such station or operation")
+        if self.map_load is not LoadStatus.LOADED:
+            return _refusal(MAP_NOT_LOADED, "no map is loaded")
+        self._later(self._set_off, request, station, handling)
+        return {}
+
+    def _set_off(self, request: _Request, station: str, handling: Handling | None) -> None:
         self._end(TaskStatus.CANCELLED)
         self._drive(0, 0, 0)
         self._task_id, self._target = request.task_id, request.id
@@ -205,7 +215,6 @@ class SeerSimulator(Simulator[int]):
             self._bound_for = station
             self.body.range.plant.keep_clear(station, True)
         self.body.go(station, handling, self._arrived)
-        return {}
 
     def _arrived(self, obstacle: Obstacle | None) -> None:
         self._end(TaskStatus.FAILED if obstacle else TaskStatus.COMPLETED)
@@ -214,14 +223,21 @@ class SeerSimulator(Simulator[int]):
         if self._tasks.get(self._task_id) is TaskStatus.RUNNING:
             self._tasks[self._task_id] = status
             self.body.cancel()
-            self.body.set(paused=False)
         if self._bound_for and self.body.range.plant:
             self.body.range.plant.keep_clear(self._bound_for, False)
             self._bound_for = None
 
-    def _apply_emergency(self) -> None:
-        self._drive(0, 0, 0)
-        self.body.set(emergency_stop=self.button or self.soft_emergency)
+    def _load_map(self, name: str) -> None:
+        """It names the new map at once, whatever becomes of loading it."""
+        self.map, self.map_load = name, LoadStatus.LOADING
+        ending = LoadStatus.LOADED if self.maps[name] else LoadStatus.FAILED
+        self._loop.call_later(self.map_load_s, setattr, self, "map_load", ending)
+
+    def _later(self, begin: Callable[..., None], *values: object) -> None:
+        if self.show_s:
+            self._loop.call_later(self.show_s, begin, *values)
+        else:
+            begin(*values)
 
     def _drive(self, vx: float, vy: float, w: float) -> None:
         self._integrate()

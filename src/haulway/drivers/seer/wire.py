@@ -30,27 +30,28 @@ HEADER = struct.Struct(">BBHIH6x")  # sync, version, sequence, length of the bod
 SYNC, VERSION = 0x5A, 1
 REPLY_OFFSET = 10000
 STATUS_PORT = 19204
-PORT_OFFSETS = {1: 0, 2: 1, 3: 2, 4: 3, 6: 6}  # from the status port, by the message number's thousand
+PORT_OFFSETS = {1: 0, 2: 1, 3: 2, 4: 3}  # from the status port, by the message number's thousand
+HIGHEST_STATUS_PORT = 0xFFFF - max(PORT_OFFSETS.values())
+TIMED_OUT = 40100  # within the vehicle, which may yet act
+SHOW_LIMIT_S = 2.0  # from the reply to a command until the status shows it; on the wall's clock
 
 
 class Message(IntEnum):
     POSE = 1004
     SPEED = 1005
-    BLOCKED = 1006
-    BATTERY = 1007
     EMERGENCY = 1012
     NAVIGATION = 1020
+    MAP_LOAD = 1022
     JACK = 1027
     ALARMS = 1050
     TASKS = 1110
+    MAPS = 1300
     STOP_MOTION = 2000
     MOTION = 2010
-    PAUSE = 3001
-    RESUME = 3002
+    SWITCH_MAP = 2022
     CANCEL = 3003
     GO_TO = 3051
     CLEAR_ERRORS = 4009
-    SOFT_EMERGENCY = 6004
 
 
 class TaskStatus(IntEnum):
@@ -68,6 +69,10 @@ class TaskStatus(IntEnum):
     def ended(self) -> bool:
         return self not in (self.WAITING, self.RUNNING, self.SUSPENDED)
 
+    @property
+    def listed(self) -> bool:
+        return self not in (self.NONE, self.NOT_FOUND)
+
 
 class JackState(IntEnum):
     RISING = 0
@@ -75,6 +80,12 @@ class JackState(IntEnum):
     SINKING = 2
     LOWERED = 3
     STOPPED = 4
+
+
+class LoadStatus(IntEnum):
+    FAILED = 0
+    LOADED = 1
+    LOADING = 2
 
 
 # Replies. A field without a default is one without which the reply proves nothing.
@@ -118,9 +129,23 @@ class Navigation(msgspec.Struct, frozen=True):
     target_id: str = ""
 
 
+class MapLoad(msgspec.Struct, frozen=True):
+    loadmap_status: LoadStatus
+
+
+class Maps(msgspec.Struct, frozen=True):
+    current_map: str
+
+
 class Jack(msgspec.Struct, frozen=True):
     jack_state: int | None = None
     is_full: bool | None = msgspec.field(default=None, name="jack_isFull")
+
+    @property
+    def loaded(self) -> bool | None:
+        if self.jack_state == JackState.RAISED:
+            return self.is_full is not False
+        return False if self.jack_state == JackState.LOWERED else None
 
 
 class Alarms(msgspec.Struct, frozen=True):
@@ -223,6 +248,8 @@ class SeerClient:
 
     async def _ask(self, number: int, body: Mapping[str, object] | None, allowed: Allowed | None) -> bytes:
         reply = await self.line.ask(number, msgspec.json.encode(body) if body else b"", allowed) or b"{}"
-        if (outcome := decoded(reply, Outcome)).ret_code:
+        if (outcome := decoded(reply, Outcome)).ret_code == TIMED_OUT:
+            raise NoAnswerError(f"has timed out within itself ({TIMED_OUT})")
+        if outcome.ret_code:
             raise SeerRefusalError(outcome)
         return reply

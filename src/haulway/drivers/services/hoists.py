@@ -99,6 +99,8 @@ class HoistLink(Link):
                     or loop.time() - heard_s >= (self.max_age_s or 0) * loop_speed()
                 ):
                     self._fail(str(error))
+                elif self.online:  # the old values must not pass for a new scan
+                    callbacks, self._callbacks = [], callbacks + self._callbacks
             except Exception:
                 log.exception("the hoists could not be followed", service=self.name)
                 pause_s = period_s(RETRY_S)

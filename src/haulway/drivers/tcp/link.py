@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from haulway.addresses import AddressError, join_address, split_address
 from haulway.clock import loop_speed
-from haulway.drivers.sockets import abandon
+from haulway.drivers.sockets import RESET_ON_CLOSE
 from haulway.site.sections import Name, Section
 
 Answer = TypeVar("Answer")
@@ -53,6 +53,8 @@ class TcpLink:
             try:
                 async with asyncio.timeout(self._limit_s * loop_speed()):
                     self._streams = await asyncio.open_connection(*self._address)
+                # From the start, so that it also holds if the process dies.
+                self._streams[1].get_extra_info("socket").setsockopt(*RESET_ON_CLOSE)
             except (OSError, UnicodeError) as error:  # the second for a name such as "a..b"
                 cause = str(error) or "timed out"
                 raise UnreachableError(f"{join_address(*self._address)} ({cause})") from error
@@ -79,5 +81,5 @@ class TcpLink:
 
     def close(self) -> None:
         if self._streams:
-            abandon(self._streams[1].transport)
+            self._streams[1].transport.abort()
             self._streams = None
