@@ -10,14 +10,9 @@ import { Blockers } from "../panels/device.js";
 import { Actions } from "../ui/action.js";
 import { Badge, Card, Notice } from "../ui/parts.js";
 
-export function Recovery({ safety, blockers }) {
-  const [last, setLast] = useState(null);
-  const { epoch } = safety;
-  const current = last?.report.epoch === epoch ? last : null;
-  const passed = current?.verifying && current.report.result === "verified_but_still_blocked";
-
+function actionsOf(safety, last, setLast, passed) {
   const ask = (route, more) => async (values) => {
-    const body = { recovery_id: newId(), expected_epoch: epoch, reason: values.reason ?? last.reason, ...more };
+    const body = { recovery_id: newId(), expected_epoch: safety.epoch, reason: values.reason ?? last.reason, ...more };
     const report = await post(route, body);
     setLast({ report, reason: body.reason, verifying: more?.mode === "verify" });
     return report;
@@ -50,6 +45,15 @@ export function Recovery({ safety, blockers }) {
     run: ask("safety/restore"),
     done: cleared,
   };
+  return { verify, clear, restore };
+}
+
+export function Recovery({ safety, blockers }) {
+  const [last, setLast] = useState(null);
+  const { epoch } = safety;
+  const current = last?.report.epoch === epoch ? last : null;
+  const passed = current?.verifying && current.report.result === "verified_but_still_blocked";
+  const { verify, clear, restore } = actionsOf(safety, last, setLast, passed);
   const remaining = current?.report.targets
     .filter((target) => target.result === "blocker_remains")
     .flatMap((target) => target.blockers);

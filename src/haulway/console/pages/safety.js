@@ -190,16 +190,8 @@ function Areas() {
   `;
 }
 
-export function SafetyPage({ where }) {
-  const [safety, devices] = [useTopic("safety"), useTopic("devices")];
-  const warnings = useRead("system", {}, 60).data?.access.warnings ?? [];
-  if (!safety)
-    return html`
-      <${Pending} />
-    `;
-  const quarantined = devices?.filter((device) => ["quarantined", "recovering"].includes(device.state)) ?? [];
-  const blockers = [...safety.blockers, ...[...quarantined, ...safety.participants].flatMap((one) => one.blockers)];
-  const views = {
+function viewsOf(devices) {
+  return {
     devices: [
       t("Device facts"),
       html`
@@ -233,6 +225,18 @@ export function SafetyPage({ where }) {
       `,
     ],
   };
+}
+
+export function SafetyPage({ where }) {
+  const [safety, devices] = [useTopic("safety"), useTopic("devices")];
+  const warnings = useRead("system", {}, 60).data?.access.warnings ?? [];
+  if (!safety)
+    return html`
+      <${Pending} />
+    `;
+  const quarantined = devices?.filter((device) => ["quarantined", "recovering"].includes(device.state)) ?? [];
+  const blockers = [...safety.blockers, ...[...quarantined, ...safety.participants].flatMap((one) => one.blockers)];
+  const views = viewsOf(devices);
   const view = Object.hasOwn(views, where.view) ? where.view : safety.dispatch_held ? "stop" : "devices";
   const latched = ["latched", "recovering"].includes(safety.state) || blockers.length > 0;
   return html`

@@ -60,19 +60,9 @@ function Timeline({ task }) {
   `;
 }
 
-function Details({ task }) {
-  const { id, location, cancelling, finished_unix_s: finishedS } = task;
-  const unsensed = useTopic("stations")?.find((station) => station.name === task.from)?.sensing === "none";
-  const actions = [
-    !location && unsensed && stations.keyIn(task.from),
-    task.status === "held" ? tasks.release(id) : tasks.hold(id),
-    tasks.redirect(id),
-    tasks.reprioritise(id, task.priority),
-    tasks.locate(id),
-    tasks.cancel(id),
-  ];
+function TaskFacts({ task }) {
+  const { location, cancelling, finished_unix_s: finishedS } = task;
   return html`
-    <${AlarmsOf} task=${id} />
     <${Facts}
       rows=${[
         [
@@ -108,6 +98,23 @@ function Details({ task }) {
         task.note && [t("Note"), said(task.note)],
       ]}
     />
+  `;
+}
+
+function Details({ task }) {
+  const { id, location, cancelling, finished_unix_s: finishedS } = task;
+  const unsensed = useTopic("stations")?.find((station) => station.name === task.from)?.sensing === "none";
+  const actions = [
+    !location && unsensed && stations.keyIn(task.from),
+    task.status === "held" ? tasks.release(id) : tasks.hold(id),
+    tasks.redirect(id),
+    tasks.reprioritise(id, task.priority),
+    tasks.locate(id),
+    tasks.cancel(id),
+  ];
+  return html`
+    <${AlarmsOf} task=${id} />
+    <${TaskFacts} task=${task} />
     ${
       !finishedS &&
       location &&

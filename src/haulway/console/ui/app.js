@@ -145,19 +145,8 @@ function Workspace({ page, where, inert }) {
   `;
 }
 
-function closeOnEscape(event) {
-  if (event.key !== "Escape") return;
-  if (asking.value) asking.set(null);
-  else inspect(null);
-}
-
-export function App() {
-  const [who, where, action, code] = [useCell(session), useCell(route), useCell(asking), useCell(language)];
-  const [layout, stale, demo] = [useCell(site), useCell(staleSince) !== null, useCell(isDemo)];
-  const page = PAGES.has(where.page) ? where.page : "overview";
-  const modal = Boolean(action);
-  useEffect(() => addEventListener("keydown", closeOnEscape), []);
-  useEffect(() => void (document.documentElement.lang = code), [code]);
+function TopBar({ who, code }) {
+  const layout = useCell(site);
   return html`
     <header class="top">
       <a class="brand" href="#/overview" aria-label="Haulway">
@@ -182,6 +171,25 @@ export function App() {
       </button>
       <${StopAll} code=${code} />
     </header>
+  `;
+}
+
+function closeOnEscape(event) {
+  if (event.key !== "Escape") return;
+  if (asking.value) asking.set(null);
+  else inspect(null);
+}
+
+export function App() {
+  const [who, where, action, code] = [useCell(session), useCell(route), useCell(asking), useCell(language)];
+  const [stale, demo] = [useCell(staleSince) !== null, useCell(isDemo)];
+  useCell(site); // the pages read it
+  const page = PAGES.has(where.page) ? where.page : "overview";
+  const modal = Boolean(action);
+  useEffect(() => addEventListener("keydown", closeOnEscape), []);
+  useEffect(() => void (document.documentElement.lang = code), [code]);
+  return html`
+    <${TopBar} who=${who} code=${code} />
     <div class="below" key=${code}>
       ${
         who &&

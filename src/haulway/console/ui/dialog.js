@@ -116,12 +116,29 @@ function nextOnEnter(event) {
   needed.focus();
 }
 
+function Footer({ action, busy, close }) {
+  useCell(staleSince);
+  const refusal = whyNot(action);
+  return html`
+    <footer>
+      <button type="button" class="button" onClick=${close}>${t("Back")}</button>
+      <button
+        class="button ${action.danger ? "danger" : "primary"}"
+        disabled=${Boolean(refusal)}
+        title=${refusal}
+        aria-busy=${Boolean(busy)}
+      >
+        ${action.confirm ?? action.label}
+      </button>
+    </footer>
+  `;
+}
+
 export function Dialog({ action }) {
   const form = useRef();
   const [{ busy, error }, setState] = useState({});
   const fields = (action.fields ?? []).filter(Boolean);
   const close = () => asking.value === action && asking.set(null);
-  useCell(staleSince);
   useLayoutEffect(() => {
     const opener = document.activeElement;
     form.current.querySelector("input, select, button").focus();
@@ -136,7 +153,6 @@ export function Dialog({ action }) {
     await carryOut(action, values).then(close, (error) => setState({ error }));
   }
 
-  const refusal = whyNot(action);
   return html`
     <div class="veil">
       <form
@@ -174,17 +190,7 @@ export function Dialog({ action }) {
             `
           }
         </div>
-        <footer>
-          <button type="button" class="button" onClick=${close}>${t("Back")}</button>
-          <button
-            class="button ${action.danger ? "danger" : "primary"}"
-            disabled=${Boolean(refusal)}
-            title=${refusal}
-            aria-busy=${Boolean(busy)}
-          >
-            ${action.confirm ?? action.label}
-          </button>
-        </footer>
+        <${Footer} action=${action} busy=${busy} close=${close} />
       </form>
     </div>
   `;
