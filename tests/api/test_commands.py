@@ -158,3 +158,15 @@ def test_a_server_that_is_not_there_is_named_without_a_traceback():
     )
     assert run.returncode == 1
     assert run.stderr.startswith(f"haulway: cannot reach {address}")
+
+
+def test_input_that_would_reach_something_else_is_refused_before_it_is_sent(server, haulway, tmp_path):
+    assert "is empty" in haulway("task", "show", "", status=2)
+    assert "is empty" in haulway("device", "in-service", "", status=2)
+    host, _, port = server.url.rpartition(":")
+    for address in (f"{host}:{int(port) + 65536}", f"{host}:x", "http://", server.url.replace("http", "ftp")):
+        assert "expected http://HOST:PORT" in haulway("task", "list", "--server", address, status=2)
+    assert haulway("task", "list", "--server", f"{server.url}/api/v1/") == "none\n"
+    assert "--limit" in haulway("task", "list", "--limit", "0", status=2)
+    assert "1000" in haulway("task", "priority", "T1", "5000", status=2)
+    assert "no such file" in haulway("token", "list", tmp_path / "tokkens.json", status=2)

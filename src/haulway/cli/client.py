@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from cyclopts import Group, Parameter
 
@@ -16,6 +17,7 @@ CONNECT_TIMEOUT_S = 10
 REPLY_TIMEOUT_S = 620  # the longest that a stop or a recovery can be set to take, and a little more
 
 Json = Any
+Station = Annotated[str, Parameter(help="As `haulway station list` names it.")]
 Reason = Annotated[str, Parameter(help="Why, for your colleagues and the audit log.")]
 
 
@@ -56,7 +58,9 @@ class Remote:
     def _call(self, verb: str, path: tuple[str, ...], **content: Any) -> Json:
         import httpx
 
-        base = self.server.rstrip("/") if "://" in self.server else f"http://{self.server}"
+        if "" in path:  # as from a shell variable that is not set; it would name another route
+            raise InputError("a name or an id is empty")
+        base = self._base()
         steps = "/".join(quote(step, safe="").replace(".", "%2E") for step in path)
         try:
             response = httpx.request(
@@ -67,7 +71,7 @@ class Remote:
                 **(self._secured() if base.lower().startswith("https:") else {"verify": False}),
                 **content,
             )
-        except (httpx.InvalidURL, httpx.UnsupportedProtocol) as error:
+        except httpx.InvalidURL as error:
             raise InputError(f"--server {self.server}: {error}") from error
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             raise RefusedError(
@@ -86,6 +90,15 @@ class Remote:
         if response.is_error:
             raise RefusedError(answer.get("reason", "NO_ANSWER"), answer.get("detail", response.text))
         return answer
+
+    def _base(self) -> str:
+        """The port is checked here, because one above 65535 would reach another."""
+        given = self.server if "://" in self.server else f"http://{self.server}"
+        with suppress(ValueError):
+            parts = urlsplit(given)
+            if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+                return given.rstrip("/").removesuffix("/api/v1")
+        raise InputError(f"--server {self.server!r}: expected http://HOST:PORT or https://HOST:PORT")
 
     def _secured(self) -> dict[str, Any]:
         """A token is sent only over TLS: no server asks for one without it."""

@@ -18,6 +18,12 @@ def list_alarms(*, remote: Remote = LOCAL) -> None:
 
 
 def acknowledge(id: str, /, *, remote: Remote = LOCAL) -> None:
-    """Say that you are seeing to an alarm. It clears by itself once its cause is gone."""
+    """Say that you are seeing to an alarm. It clears by itself once its cause is gone.
+
+    Parameters
+    ----------
+    id
+        As `haulway alarm list` shows it.
+    """
     alarm = remote.post("alarms", id, "acknowledge")
     remote.say(alarm, f"Acknowledged by {alarm['acknowledged_by']}. {alarm['remedy']}")

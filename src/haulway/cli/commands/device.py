@@ -1,8 +1,12 @@
 """`haulway device`: the state of vehicles and machines, their service, and moves by hand."""
 
-from cyclopts import App
+from typing import Annotated
 
-from haulway.cli.client import LOCAL, Json, Remote, print_table
+from cyclopts import App, Parameter
+
+from haulway.cli.client import LOCAL, Json, Remote, Station, print_table
+
+Device = Annotated[str, Parameter(help="As `haulway device list` names it.")]
 
 
 def register(app: App) -> None:
@@ -26,7 +30,7 @@ def carriers(*, remote: Remote = LOCAL) -> None:
 
 
 def out_of_service(
-    name: str, /, *, reason: str, drain: bool = False, secured: bool = False, remote: Remote = LOCAL
+    name: Device, /, *, reason: str, drain: bool = False, secured: bool = False, remote: Remote = LOCAL
 ) -> None:
     """Give a device no more commands. This does not stop it.
 
@@ -43,12 +47,12 @@ def out_of_service(
     _show(remote.post("devices", name, "out-of-service", reason=reason, drain=drain, secured=secured), remote)
 
 
-def in_service(name: str, /, *, remote: Remote = LOCAL) -> None:
+def in_service(name: Device, /, *, remote: Remote = LOCAL) -> None:
     """Put a device back in service."""
     _show(remote.post("devices", name, "in-service"), remote)
 
 
-def reset_fault(name: str, /, *, remote: Remote = LOCAL) -> None:
+def reset_fault(name: Device, /, *, remote: Remote = LOCAL) -> None:
     """Reset the fault of a lift or a conveyor."""
     _show(remote.post("devices", name, "reset-fault"), remote)
 
@@ -63,7 +67,7 @@ def signals(name: str | None = None, /, *, remote: Remote = LOCAL) -> None:
     remote.list(remote.get("signals", device=name), "device", "signal", "direction", "address", "value")
 
 
-def call(lift: str, station: str, /, *, remote: Remote = LOCAL) -> None:
+def call(lift: Device, station: Station, /, *, remote: Remote = LOCAL) -> None:
     """Call a lift that has no work to a landing."""
     remote.say(remote.post("lifts", lift, "call", station=station), f"{lift} is called to {station}.")
 

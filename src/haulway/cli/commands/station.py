@@ -2,8 +2,8 @@
 
 from cyclopts import App
 
-from haulway.cli.client import LOCAL, Json, Reason, Remote, print_table
-from haulway.cli.commands.task import show_task
+from haulway.cli.client import LOCAL, Json, Reason, Remote, Station, print_table
+from haulway.cli.commands.task import Pallet, show_task
 
 COLUMNS = ("name", "sensing", "occupied", "pallet", "task", "outage", "closed")
 
@@ -21,22 +21,22 @@ def list_stations(*, remote: Remote = LOCAL) -> None:
     remote.list(remote.get("stations"), *COLUMNS)
 
 
-def arrival(station: str, pallet: str, /, *, remote: Remote = LOCAL) -> None:
+def arrival(station: Station, pallet: Pallet, /, *, remote: Remote = LOCAL) -> None:
     """Say which pallet is on a station: where there is no sensor, or when its tag cannot be read."""
     _show(remote.post("arrivals", station=station, pallet=pallet), remote)
 
 
-def removal(station: str, /, *, remote: Remote = LOCAL) -> None:
+def removal(station: Station, /, *, remote: Remote = LOCAL) -> None:
     """Say that the pallet was taken off a station that has no sensor."""
     _show(remote.post("removals", station=station), remote)
 
 
-def read_again(station: str, /, *, remote: Remote = LOCAL) -> None:
+def read_again(station: Station, /, *, remote: Remote = LOCAL) -> None:
     """Have the station's reader read the tag again."""
     _show(remote.post("stations", station, "read-again"), remote)
 
 
-def reject(station: str, /, *, to: str | None = None, remote: Remote = LOCAL) -> None:
+def reject(station: Station, /, *, to: str | None = None, remote: Remote = LOCAL) -> None:
     """Send a wrong or unknown pallet away.
 
     Parameters
@@ -48,7 +48,7 @@ def reject(station: str, /, *, to: str | None = None, remote: Remote = LOCAL) ->
 
 
 def out_of_service(
-    station: str, /, *, reason: Reason = "", drain: bool = False, remote: Remote = LOCAL
+    station: Station, /, *, reason: Reason = "", drain: bool = False, remote: Remote = LOCAL
 ) -> None:
     """Send no more pallets to a station.
 
@@ -60,7 +60,7 @@ def out_of_service(
     _show(remote.post("stations", station, "out-of-service", reason=reason, drain=drain), remote)
 
 
-def in_service(station: str, /, *, remote: Remote = LOCAL) -> None:
+def in_service(station: Station, /, *, remote: Remote = LOCAL) -> None:
     """Put a station back in service."""
     _show(remote.post("stations", station, "in-service"), remote)
 

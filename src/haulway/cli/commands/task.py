@@ -2,14 +2,22 @@
 
 import base64
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from cyclopts import App
+from cyclopts import App, Parameter, validators
 
-from haulway.cli.client import LOCAL, Json, Reason, Remote, print_fields, print_table
+from haulway.cli.client import LOCAL, Json, Reason, Remote, Station, print_fields, print_table
 from haulway.errors import InputError
 
 Status = Literal["pending", "running", "held", "done", "cancelled"]
+TaskId = Annotated[str, Parameter(help="As `haulway task list` shows it.")]
+Pallet = Annotated[str, Parameter(help="What the pallet's tag or barcode reads.")]
+Priority = Annotated[
+    int,
+    Parameter(
+        help="From -1000 to 1000. A higher one goes first.", validator=validators.Number(gte=-1000, lte=1000)
+    ),
+]
 MAX_PAGE = 1000
 
 
@@ -24,12 +32,12 @@ def register(app: App) -> None:
 
 def create(
     id: str,
-    pallet: str,
+    pallet: Pallet,
     source: str,
     destination: str,
     /,
     *,
-    priority: int = 0,
+    priority: Priority = 0,
     type: Literal["inbound", "outbound"] | None = None,
     category: str | None = None,
     material: str | None = None,
@@ -41,14 +49,10 @@ def create(
     ----------
     id
         A name for the task, never used for another.
-    pallet
-        What the pallet's tag or barcode reads.
     source
         The station that it starts from.
     destination
         The station that it goes to.
-    priority
-        From -1000 to 1000. A higher one goes first.
     type
         Only stored.
     category
@@ -84,7 +88,7 @@ def list_tasks(
     status: Status | None = None,
     pallet: str | None = None,
     text: str | None = None,
-    limit: int = 50,
+    limit: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 50,
     remote: Remote = LOCAL,
 ) -> None:
     """List tasks, newest first.
@@ -114,42 +118,42 @@ def list_tasks(
     remote.list({"items": items, "next": after}, *columns)
 
 
-def show(id: str, /, *, remote: Remote = LOCAL) -> None:
+def show(id: TaskId, /, *, remote: Remote = LOCAL) -> None:
     """Show a task, its legs and what it waits for."""
     show_task(remote.get("tasks", id), remote)
 
 
-def cancel(id: str, /, *, reason: Reason = "", remote: Remote = LOCAL) -> None:
+def cancel(id: TaskId, /, *, reason: Reason = "", remote: Remote = LOCAL) -> None:
     """Cancel a task. A pallet under way is first set down at a safe place."""
     show_task(remote.post("tasks", id, "cancel", reason=reason), remote)
 
 
-def redirect(id: str, destination: str, /, *, remote: Remote = LOCAL) -> None:
+def redirect(id: TaskId, destination: Station, /, *, remote: Remote = LOCAL) -> None:
     """Send a task's pallet to another station."""
     show_task(remote.post("tasks", id, "redirect", to=destination), remote)
 
 
-def priority(id: str, priority: int, /, *, remote: Remote = LOCAL) -> None:
-    """Set a task's priority, from -1000 to 1000. A higher one goes first."""
+def priority(id: TaskId, priority: Priority, /, *, remote: Remote = LOCAL) -> None:
+    """Set a task's priority."""
     show_task(remote.post("tasks", id, "priority", priority=priority), remote)
 
 
-def hold(id: str, /, *, reason: Reason = "", remote: Remote = LOCAL) -> None:
+def hold(id: TaskId, /, *, reason: Reason = "", remote: Remote = LOCAL) -> None:
     """Hold a task until it is released."""
     show_task(remote.post("tasks", id, "hold", reason=reason), remote)
 
 
-def release(id: str, /, *, remote: Remote = LOCAL) -> None:
+def release(id: TaskId, /, *, remote: Remote = LOCAL) -> None:
     """Let a held task go on."""
     show_task(remote.post("tasks", id, "release"), remote)
 
 
-def locate(id: str, place: str, /, *, remote: Remote = LOCAL) -> None:
+def locate(id: TaskId, place: str, /, *, remote: Remote = LOCAL) -> None:
     """Confirm that a task's pallet is on this station, vehicle or lift. The task goes on from there."""
     show_task(remote.post("tasks", id, "locate", place=place), remote)
 
 
-def lost(id: str, /, *, reason: Reason = "", remote: Remote = LOCAL) -> None:
+def lost(id: TaskId, /, *, reason: Reason = "", remote: Remote = LOCAL) -> None:
     """Confirm that a task's missing pallet has left the plant."""
     show_task(remote.post("tasks", id, "lost", reason=reason), remote)
 

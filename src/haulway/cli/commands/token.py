@@ -54,13 +54,21 @@ def list_tokens(settings: Settings, /) -> None:
 
     from haulway.site.access import read_tokens
 
+    if not settings.exists():
+        raise InputError(f"{settings}: there is no such file")
     tokens = read_tokens(_token_file(settings))
     rows = ({"name": name, **msgspec.structs.asdict(token)} for name, token in tokens.items())
     print_table(rows, "name", "role", "created_unix_s", "expires_unix_s")
 
 
 def revoke(settings: Settings, name: str, /) -> None:
-    """Revoke a token. A running server refuses it from the next call on."""
+    """Revoke a token. A running server refuses it from the next call on.
+
+    Parameters
+    ----------
+    name
+        Who or what holds it.
+    """
     from haulway.api.tokens import revoke_token
 
     revoke_token(_token_file(settings), name)
