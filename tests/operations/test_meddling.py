@@ -113,7 +113,7 @@ class Meddling(Drill):
                 await self.ask(vehicles.close_lanes, lanes)
                 await self.undo_later(vehicles.open_lanes, lanes.name)
             case 10 if place in site.stations and not plant.in_transfer(place):
-                spare = [name for name in site.stations if plant.has_room(name)]
+                spare = [name for name in site.stations if plant.has_room(name) and name != task.destination]
                 if spare:
                     self.note(f"the meddler moves {task.pallet} by hand")
                     plant.put_by_hand(task.pallet, dice.choice(spare))

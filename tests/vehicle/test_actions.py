@@ -298,7 +298,9 @@ async def test_a_reused_id_is_obeyed_from_a_sender_that_trims_its_timestamps():
     r = await rig()
     pause, resume = action("startPause", "NONE"), action("stopPause", "NONE")
     for sent, seconds in ((pause, "04.9"), (resume, "05"), (pause, "05.1"), (resume, "05.12")):
-        await r.raw("instantActions", r.stamp({"actions": [sent], "timestamp": f"2030-01-01T00:00:{seconds}Z"}))
+        await r.raw(
+            "instantActions", r.stamp({"actions": [sent], "timestamp": f"2030-01-01T00:00:{seconds}Z"})
+        )
         assert r.state["paused"] == (sent is pause)
 
 
