@@ -8,6 +8,7 @@ Rules:
 """
 
 import asyncio
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
@@ -50,7 +51,6 @@ async def committed(journal: Journal) -> None:
     await done.wait()
 
 
-Disk = dict[str, dict[str, bytes]]
 _DROPPED = object()
 
 
@@ -60,28 +60,13 @@ class Commit(msgspec.Struct, gc=False):
     callbacks: list[Callable[[], object]]
 
 
-class MemoryJournal:
-    """A journal whose disk is a dict. A second one over the same disk sees what a restart would see."""
+class Gathering(ABC):
+    """The writing half of a journal: it gathers what the next commit takes."""
 
-    def __init__(self, disk: Disk | None = None, deliver: Callable[[Event], object] | None = None) -> None:
-        self.disk: Disk = {} if disk is None else disk
-        self._deliver = deliver
+    def __init__(self) -> None:
         self._records: dict[tuple[str, str], object] = {}
         self._events: list[Event] = []
         self._callbacks: list[Callable[[], object]] = []
-        self._due = False
-        self._writable = True
-
-    @property
-    def writable(self) -> bool:
-        return self._writable
-
-    def set_writable(self, writable: bool) -> None:
-        self._writable = writable
-        self._commit_soon()
-
-    def load(self, kind: str, shape: type[Record]) -> dict[str, Record]:
-        return {key: msgspec.json.decode(data, type=shape) for key, data in self.disk.get(kind, {}).items()}
 
     def put(self, kind: str, key: str, record: object) -> None:
         self._records[kind, key] = record
@@ -98,6 +83,46 @@ class MemoryJournal:
         self._callbacks.append(callback)
         self._commit_soon()
 
+    @abstractmethod
+    def _commit_soon(self) -> None: ...
+
+    def _encode(self) -> Commit:
+        """Keeps all that was gathered, in case it or whatever follows fails."""
+        encode = msgspec.json.encode
+        records = [
+            (kind, key, None if record is _DROPPED else encode(record))
+            for (kind, key), record in self._records.items()
+        ]
+        return Commit(records, self._events, self._callbacks)
+
+    def _gather_anew(self) -> None:
+        self._records, self._events, self._callbacks = {}, [], []
+
+
+Disk = dict[str, dict[str, bytes]]
+
+
+class MemoryJournal(Gathering):
+    """A journal whose disk is a dict. A second one over the same disk sees what a restart would see."""
+
+    def __init__(self, disk: Disk | None = None, deliver: Callable[[Event], object] | None = None) -> None:
+        super().__init__()
+        self.disk: Disk = {} if disk is None else disk
+        self._deliver = deliver
+        self._due = False
+        self._writable = True
+
+    @property
+    def writable(self) -> bool:
+        return self._writable
+
+    def set_writable(self, writable: bool) -> None:
+        self._writable = writable
+        self._commit_soon()
+
+    def load(self, kind: str, shape: type[Record]) -> dict[str, Record]:
+        return {key: msgspec.json.decode(data, type=shape) for key, data in self.disk.get(kind, {}).items()}
+
     def _commit_soon(self) -> None:
         if not self._due:
             self._due = True
@@ -111,13 +136,8 @@ class MemoryJournal:
                 callback()
 
     def _take(self) -> Commit:
-        encode = msgspec.json.encode
-        records = [
-            (kind, key, None if record is _DROPPED else encode(record))
-            for (kind, key), record in self._records.items()
-        ]
-        commit = Commit(records, self._events, self._callbacks)
-        self._records, self._events, self._callbacks = {}, [], []
+        commit = self._encode()
+        self._gather_anew()
         return commit
 
     def _write(self, commit: Commit) -> None:

@@ -419,3 +419,11 @@ async def test_restore_gives_a_device_time_to_settle_after_it_was_enabled(settle
 
     a.restore = twitch
     assert reasons(await restore(gate)) == {"a": blockers}
+
+
+@virtual
+async def test_a_driver_that_keeps_no_doubts_needs_no_reconcile_of_its_own():
+    gate, a = opened()
+    a.reconcile = lambda: Driver.reconcile(a)
+    a.device.quarantine("c1", "may have moved")
+    assert (await recover(gate)).result is RecoveryResult.RECOVERED

@@ -13,6 +13,7 @@ from haulway.safety import (
     Intent,
     Reason,
     RecoveryResult,
+    Restriction,
     Scope,
     Settings,
     SystemState,
@@ -130,6 +131,10 @@ async def test_a_secured_device_is_told_to_stop_but_need_not_prove_it_unless_it_
     a.report(MOVING)
     assert gate.state is SystemState.OPEN
     assert not (await gate.stop_all()).proved
+    a.report(fault=True)
+    a.device.lost()
+    assert not (await gate.stop_all()).proved
+    assert not gate.journal.load("safety.outage", Restriction)["a"].settled
 
 
 @pytest.mark.parametrize("how", ["offline", "stale", "moving", "busy"])

@@ -115,3 +115,16 @@ async def test_after_an_outage_a_leader_has_time_to_come_back_and_else_its_succe
         monkeypatch.setattr(leaders, "LEASE_S", 0.2)
         await takeover
         assert standby.journal.load(OUTAGE, bool) and standby.journal.load("hold", int)
+
+
+@on_a_loop
+async def test_a_commit_that_hangs_is_told_as_a_fault(postgresql):
+    async with leading(postgresql.new_database()) as leader:
+        with leader.database.connect() as outside:
+            outside.execute(text("LOCK head IN EXCLUSIVE MODE"))
+            for _ in range(int(LEASE_S)):
+                leader.journal._renewal.cancel()
+                leader.journal._renew()
+            assert (leader.journal.writable, leader.journal.fault) == (False, "no answer within 4 s")
+        await committed(leader.journal)
+        assert leader.journal.writable

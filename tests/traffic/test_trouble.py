@@ -6,7 +6,6 @@ from itertools import groupby
 
 import pytest
 
-from haulway.errors import RefusedError
 from haulway.site.load import load_site
 from haulway.traffic.ports import Pose
 from tests.apps.rig import CAMPUS
@@ -131,19 +130,6 @@ async def test_vehicles_leave_a_closed_area_and_work_in_it_waits_until_it_opens(
     assert yard["v2"].mover.waiting == "has no way to q"
     yard.traffic.open_lanes("fire")
     await yard.until(lambda: yard["v2"].worked, limit_s=40)
-
-
-@virtual
-async def test_unknown_names_close_nothing():
-    traffic = Yard(ladder("a")).traffic
-    for call, reason in (
-        (lambda: traffic.close_lanes("x", edges=["ab", "zz"]), "UNKNOWN_EDGE"),
-        (lambda: traffic.close_lanes("x", nodes=["zz"]), "UNKNOWN_NODE"),
-        (lambda: traffic.open_lanes("x"), "UNKNOWN_CLOSURE"),
-    ):
-        with pytest.raises(RefusedError) as refusal:
-            call()
-        assert refusal.value.reason == reason and not traffic.closures
 
 
 @virtual

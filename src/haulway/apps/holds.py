@@ -45,7 +45,7 @@ class HoldKeeper:
         """Before the gate and the link start. Without a link, there can be no standby."""
         self._gate, self._journal, self._beside, self._link = gate, journal, beside, link
         self._marks = sorted(beside.parent.glob(f"{glob.escape(beside.name)}.[0-9]*.hold"))
-        here = f"{socket.gethostname()}:{beside.resolve()}"
+        here = f"{socket.gethostname()}:{beside.resolve().as_uri()}"
         self._tally = tally = journal.load(KIND, Tally).get("") or Tally(uuid.uuid4().hex, 0, here)
         self._stored_count = tally.count
         self._topic = f"haulway/{tally.store_id}/holds"

@@ -50,7 +50,10 @@ class Carrier(Protocol):
         """
 
     def recall(self, command_id: str) -> bool:
-        """Takes back an errand at GO. True only if the hardware can no longer carry it out."""
+        """Takes back an errand at GO. True only if the hardware can no longer carry it out.
+
+        One that was sent and has not begun may be cancelled all the same; `refused` then follows.
+        """
 
     def bound_for(self) -> tuple[str, float] | None:
         """The last place that it is committed to reach, and when it gets or got there on the loop's clock.

@@ -123,6 +123,8 @@ class Device(Participant):
         for blocker in blockers:
             if blocker.scope is BlockerScope.SYSTEM and blocker.reason not in self.latches:
                 self.latch(blocker.reason, blocker.detail, BlockerScope.SYSTEM)
+        if facts.moving and self.outage:
+            self.gate.restrictions.unsecure(self.name)
         if not self.accounted:
             self.accounted = facts.still
             if facts.moving:

@@ -4,7 +4,7 @@ Rules:
 - Each takes effect within the call, and is stored, so it outlasts a restart.
 - A hold refuses only the server's own actuation; a lock refuses everyone's. Neither stops what is moving.
 - A device out of service is excused from proving a stop only if it is known to be secured: it reported
-  standstill, or a person who may recover vouched for it, on the audit log.
+  standstill, or a person who may recover vouched for it, on the audit log. That ends when it reports motion.
 """
 
 import asyncio
@@ -118,6 +118,12 @@ class Restrictions:
                 gate.move(SystemState.RECOVERING, Reason.OUT_OF_SERVICE)
                 gate.settle(Reason.OUT_OF_SERVICE, SystemState.RECOVERING)
         await self._stored()
+
+    def unsecure(self, name: str) -> None:
+        """It has moved, so if it now falls silent, it may still be moving."""
+        if (outage := self.outages[name]).settled:
+            self.outages[name] = msgspec.structs.replace(outage, settled=False)
+            self._gate.journal.put(OUTAGES, name, self.outages[name])
 
     async def return_to_service(self, device: Device, principal: str) -> None:
         gate = self._gate

@@ -20,7 +20,7 @@ from haulway.clock import loop_speed
 from haulway.errors import InputError
 from haulway.flow.history import FeedEvent
 from haulway.flow.tasks import Task
-from haulway.journal import Event
+from haulway.journal import Gathering
 from haulway.store import tables
 from haulway.store.batch import Batch, Statements, as_json, task_row
 from haulway.store.database import Worker, cause
@@ -30,13 +30,13 @@ Record = TypeVar("Record")
 
 RENEW_S = 1.0
 RETRY_S = 0.25
-_DROPPED = object()
 
 log = structlog.get_logger()
 
 
-class SqlJournal:
+class SqlJournal(Gathering):
     def __init__(self, writer: Worker, leader: Leadership, *, on_sqlite: bool) -> None:
+        super().__init__()
         self.fault: str | None = None  # why the last commit failed
         self.on_fault: Callable[[str | None], object] = lambda fault: None
         self.deposed = asyncio.Event()
@@ -48,13 +48,11 @@ class SqlJournal:
         self._statements = Statements(on_sqlite=on_sqlite)
         self._loaded: dict[str, dict[str, str]] = defaultdict(dict)
         self._next_event_id = 0
-        self._records: dict[tuple[str, str], object] = {}
         self._tasks: dict[int, Task] = {}
-        self._events: list[Event] = []
-        self._callbacks: list[Callable[[], object]] = []
         self._batch: Batch | None = None  # taken, and not yet known to be durable
         self._released: deque[Callable[[], object]] = deque()  # the callbacks that wait for `_batch` alone
         self._lease_until_s = 0.0
+        self._unanswered = 0  # renewals that have fallen due since the last commit
         self._busy = True
         self._closed = False
         self._renewal: asyncio.TimerHandle | None = None
@@ -99,27 +97,16 @@ class SqlJournal:
         except msgspec.DecodeError as error:
             raise InputError(f"a stored record of kind {kind!r} is damaged: {error}") from None
 
-    def put(self, kind: str, key: str, record: object) -> None:
-        self._records[kind, key] = record
-        self._commit_soon()
-
-    def drop(self, kind: str, key: str) -> None:
-        self.put(kind, key, _DROPPED)
-
     def put_task(self, number: int, task: Task) -> None:
         self._tasks[number] = task
         self._commit_soon()
 
-    def announce(self, event: Event) -> None:
-        self._events.append(event)
-        self._commit_soon()
-
-    def after_commit(self, callback: Callable[[], object]) -> None:
-        self._callbacks.append(callback)
-        self._commit_soon()
-
     def _renew(self) -> None:
         self._renewal = self._loop.call_later(RENEW_S * loop_speed(), self._renew)
+        # A commit that waits for a lock or a stalled disk never fails, so the wait itself must be told.
+        self._unanswered += 1
+        if self._unanswered * RENEW_S > self._leader.lasts_s and self.fault is None:
+            self._set_fault(f"no answer within {self._leader.lasts_s:g} s")
         self._commit_soon()
 
     def _commit_soon(self) -> None:
@@ -129,17 +116,19 @@ class SqlJournal:
 
     def _take_batch(self) -> Batch:
         batch = Batch(tasks=[task_row(number, task) for number, task in self._tasks.items()])
-        for (kind, key), record in self._records.items():
-            if record is _DROPPED:
+        commit = self._encode()
+        for kind, key, data in commit.records:
+            if data is None:
                 batch.dropped.append((kind, as_json(key)))
             else:
-                batch.records.append((kind, as_json(key), as_json(record)))
-        for number, event in enumerate(self._events, self._next_event_id):
+                batch.records.append((kind, as_json(key), data.decode()))
+        for number, event in enumerate(commit.events, self._next_event_id):
             fed = FeedEvent(str(number), event.kind, event.subject, event.at_unix_s, event.body)
             batch.events.append((number, event.at_unix_s, as_json(fed)))
-        self._next_event_id += len(self._events)
-        self._released.extend(self._callbacks)
-        self._records, self._tasks, self._events, self._callbacks = {}, {}, [], []
+        self._next_event_id += len(commit.events)
+        self._released.extend(commit.callbacks)
+        self._tasks = {}
+        self._gather_anew()
         return batch
 
     def _commit(self) -> None:
@@ -171,7 +160,7 @@ class SqlJournal:
             self.last_event_id = self._batch.events[-1][0]
             self.new_events.set()
             self.new_events = asyncio.Event()
-        self._batch = None
+        self._batch, self._unanswered = None, 0
         self._set_fault(None)
         while self._released and self.leading:
             try:

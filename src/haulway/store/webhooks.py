@@ -22,6 +22,7 @@ from pathlib import Path
 import httpx
 import msgspec
 
+from haulway.backoff import back_off_s
 from haulway.clock import loop_speed
 from haulway.errors import InputError, RefusedError
 from haulway.flow.history import FeedEvent
@@ -136,7 +137,7 @@ class Courier:
         del self._lanes[subject]
 
     async def _deliver(self, client: httpx.AsyncClient, event: FeedEvent) -> None:
-        tries, pause_s = 0, FIRST_RETRY_S
+        tries = 0
         while True:
             async with self._slots:
                 while not self._store.journal.leading:
@@ -151,8 +152,8 @@ class Courier:
                 if not self._troubled:
                     self._trouble(f"{event.kind} of {event.subject}: {failure}")
                 self._troubled.add(event.id)
+            pause_s = back_off_s(tries - 1, FIRST_RETRY_S, LAST_RETRY_S)
             await asyncio.sleep((pause_s - FIRST_RETRY_S) * loop_speed())
-            pause_s = min(pause_s * 2, LAST_RETRY_S)
         self._troubled.discard(event.id)
         if not self._troubled:
             self._trouble(None)

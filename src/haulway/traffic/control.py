@@ -10,10 +10,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
-from haulway.errors import RefusedError
 from haulway.journal import Journal
 from haulway.site.model import Site
-from haulway.site.problems import some
 from haulway.traffic import bases
 from haulway.traffic.arrays import NEVER, PASSED, SHAPE
 from haulway.traffic.costs import Costs
@@ -27,7 +25,6 @@ from haulway.traffic.plans import Plans
 from haulway.traffic.unlocated import Unlocated
 
 CLOSURE_KIND = "traffic.closure"
-MAX_CLOSURES = 1000
 SLICE_S = 0.003  # of planning, after which the loop gets its turn
 REVIEW_S = 1.0  # while vehicles move, plans are looked over this often
 
@@ -64,6 +61,8 @@ class Traffic:
         for serial, base in journal.load(bases.KIND, bases.Base).items():
             if serial in self.movers:
                 self.movers[serial].restore(base)
+            else:  # should it be listed again one day, it will be somewhere else
+                journal.drop(bases.KIND, serial)
         self.wake()
 
     def close(self) -> None:
@@ -80,21 +79,14 @@ class Traffic:
 
     def close_lanes(self, name: str, edges: Iterable[str] = (), nodes: Iterable[str] = ()) -> None:
         """Released steps are still driven, and vehicles on closed nodes may drive out."""
-        closure, roadmap = Closure(tuple(edges), tuple(nodes)), self.site.roadmap
-        if unknown := [edge for edge in closure.edges if edge not in roadmap.edges]:
-            raise RefusedError("UNKNOWN_EDGE", f"the layout has no edge {some(unknown)}")
-        if unknown := [node for node in closure.nodes if node not in roadmap.nodes]:
-            raise RefusedError("UNKNOWN_NODE", f"the layout has no node {some(unknown)}")
-        if name not in self.closures and len(self.closures) >= MAX_CLOSURES:
-            raise RefusedError("TOO_MANY_CLOSURES", f"{MAX_CLOSURES} closures are in force; open some first")
+        closure = Closure(tuple(edges), tuple(nodes))
         if self.closures.get(name) != closure:
             self.closures[name] = closure
             self._journal.put(CLOSURE_KIND, name, closure)
             self._apply_closures()
 
     def open_lanes(self, name: str) -> None:
-        if self.closures.pop(name, None) is None:
-            raise RefusedError("UNKNOWN_CLOSURE", f"nothing is closed under the name {name[:100]!r}")
+        del self.closures[name]
         self._journal.drop(CLOSURE_KIND, name)
         self._apply_closures()
 

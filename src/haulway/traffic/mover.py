@@ -99,6 +99,10 @@ class Mover:
     def unlocated(self) -> bool:
         return self._knowledge is Knowledge.NONE
 
+    @property
+    def gone(self) -> bool:
+        return self._knowledge is Knowledge.GONE
+
     def remove(self) -> None:
         self._lift(None, Knowledge.GONE)
         self.halted = "is not on the floor"

@@ -178,7 +178,9 @@ class ManualControl:
         command = Velocity(
             toward(self._command.forward_m_s, forward_m_s, motion.acceleration_m_s2 * HANDLE_PERIOD_S),
             toward(
-                self._command.turn_rad_s, turn_rad_s, math.radians(motion.turn_acceleration_deg_s2) * HANDLE_PERIOD_S
+                self._command.turn_rad_s,
+                turn_rad_s,
+                math.radians(motion.turn_acceleration_deg_s2) * HANDLE_PERIOD_S,
             ),
         )
         if command != STILL or self._command != STILL:

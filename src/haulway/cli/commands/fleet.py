@@ -7,6 +7,7 @@ from cyclopts import App, Parameter
 from haulway.cli.client import LOCAL, Json, Reason, Remote, cell, print_fields, print_table
 
 Several = Annotated[list[str] | None, Parameter(consume_multiple=True)]
+Serial = Annotated[str, Parameter(help="The vehicle's serial number.")]
 
 
 def register(app: App) -> None:
@@ -28,14 +29,14 @@ def list_vehicles(*, remote: Remote = LOCAL) -> None:
     remote.list(remote.get("vehicles"), *columns)
 
 
-def show(name: str, /, *, remote: Remote = LOCAL) -> None:
+def show(name: Serial, /, *, remote: Remote = LOCAL) -> None:
     """Show all that is known of one vehicle."""
     vehicle = remote.get("vehicles", name)
     if not remote.prints_json(vehicle):
         print_fields(vehicle, *vehicle)
 
 
-def messages(name: str, /, *, remote: Remote = LOCAL) -> None:
+def messages(name: Serial, /, *, remote: Remote = LOCAL) -> None:
     """Show the latest VDA 5050 messages to and from a vehicle."""
     answer = remote.get("vehicles", name, "messages")
     if not remote.prints_json(answer):
@@ -48,33 +49,35 @@ def messages(name: str, /, *, remote: Remote = LOCAL) -> None:
             print(cell(f"{at} {way} {name} {each['topic']}{fault} {each['payload']}"))
 
 
-def send(name: str, node: str, /, *, remote: Remote = LOCAL) -> None:
+def send(
+    name: Serial, node: Annotated[str, Parameter(help="The node's id.")], /, *, remote: Remote = LOCAL
+) -> None:
     """Send a vehicle to a node, where it stays while it has no work."""
     remote.say(remote.post("vehicles", name, "send", node=node), f"{name} is sent to {node}.")
 
 
-def release(name: str, /, *, remote: Remote = LOCAL) -> None:
+def release(name: Serial, /, *, remote: Remote = LOCAL) -> None:
     """Let a vehicle that was sent somewhere park where it likes again."""
     remote.say(remote.post("vehicles", name, "send"), f"{name} is free to park.")
 
 
-def charge(name: str, /, *, remote: Remote = LOCAL) -> None:
+def charge(name: Serial, /, *, remote: Remote = LOCAL) -> None:
     """Send a vehicle to the nearest free charger."""
     remote.say(remote.post("vehicles", name, "charge"), f"{name} is sent to charge.")
 
 
-def pause(name: str, /, *, remote: Remote = LOCAL) -> None:
+def pause(name: Serial, /, *, remote: Remote = LOCAL) -> None:
     """Pause a vehicle. It keeps its order and its lanes."""
     remote.say(remote.post("vehicles", name, "pause"), f"{name} is paused.")
 
 
-def resume(name: str, /, *, remote: Remote = LOCAL) -> None:
+def resume(name: Serial, /, *, remote: Remote = LOCAL) -> None:
     """Let a paused vehicle go on."""
     remote.say(remote.post("vehicles", name, "resume"), f"{name} is not paused any more.")
 
 
 def position(
-    name: str,
+    name: Serial,
     node: str | None = None,
     /,
     *,
@@ -88,6 +91,8 @@ def position(
 
     Parameters
     ----------
+    node
+        The id of the node that it stands on.
     map
         The map that it stands on.
     x
@@ -101,7 +106,13 @@ def position(
     remote.say(answer, f"{name} has taken the position. {answer['waiting_for'] or ''}".rstrip())
 
 
-def gone(name: str, /, *more: str, reason: Reason, remote: Remote = LOCAL) -> None:
+def gone(
+    name: Serial,
+    /,
+    *more: Annotated[str, Parameter(help="Further vehicles.")],
+    reason: Reason,
+    remote: Remote = LOCAL,
+) -> None:
     """Confirm that vehicles which report no place are off the lanes and cannot drive onto them."""
     for each in (name, *more):
         remote.say(remote.post("vehicles", each, "gone", reason=reason), f"The lanes of {each} are free.")
@@ -142,6 +153,8 @@ def close(
         print_table([closure], "name", "edges", "nodes")
 
 
-def open_lanes(name: str, /, *, remote: Remote = LOCAL) -> None:
+def open_lanes(
+    name: Annotated[str, Parameter(help="As `haulway lane list` shows it.")], /, *, remote: Remote = LOCAL
+) -> None:
     """End a closure."""
     remote.say(remote.post("closures", name, "open"), f"The closure {name} has ended.")

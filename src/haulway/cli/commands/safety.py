@@ -13,7 +13,8 @@ FAILED = 1
 
 def register(app: App) -> None:
     group = App(name="safety", help="Stop, resume and recover a running server.")
-    for command in (state, stop, resume, recover, restore, lock, unlock, events, audit):
+    group.command(stop, alias="stop-all")
+    for command in (state, resume, recover, restore, lock, unlock, events, audit):
         group.command(command)
     app.command(group)
 
@@ -91,9 +92,11 @@ def resume(scope: str = "", *, remote: Remote = LOCAL) -> None:
     scope
         The hold of a partial stop, as `haulway safety state` names it.
     """
+    held = scope or remote.get("safety")["dispatch_held"]
     status = remote.post("dispatch", "resume", scope=scope)
     holds = ", ".join(each["name"] or "everything" for each in status["holds"])
-    remote.say(status, f"Resumed. Still held: {holds}." if holds else "Resumed.")
+    done = "Resumed." if held else "There was no stop of everything to resume from."
+    remote.say(status, f"{done} Still held: {holds}." if holds else done)
 
 
 def recover(

@@ -35,7 +35,9 @@ LOGGED_BYTES = 16_384  # of one message
 LISTED_ACTIONS = 50  # a vehicle may list every question that it has answered, until it is told to forget them
 LISTED_WHILE_CHARGING = 1000  # more, since an order may interrupt the charging
 LISTED_AT_MOST = 5000  # then the routine questions stop, well before its states are too large to be read
+ASK_AGAIN_S = 10.0
 CLEAR_AGAIN_S = 60.0
+FACTSHEET_ASKS = 3  # a question or its answer may be lost, and some vehicles have none to give
 DOUBTS_IN_A_ROW = 3  # a real link keeps order, so this many "old" states mean that the clock was set back
 
 Kind = TypeVar("Kind", bound=Message)
@@ -77,7 +79,8 @@ class Channel:
         self._wall_s = wall_s
         self._questions: deque[str] = deque(maxlen=4)  # stateRequests sent since the last good state
         self._doubts = 0
-        self._factsheet_asked = False
+        self._factsheet_asks = 0
+        self._factsheet_due_s = -math.inf
         self._cleared_s = -math.inf
 
     def new_id(self) -> str:
@@ -115,8 +118,10 @@ class Channel:
         self.alive, self.heard_s, self._doubts = True, self._loop.time(), 0
         self._questions.clear()
         # It should be retained, but a broker that has restarted has lost it.
-        if not (self.factsheet.serial_number or self._factsheet_asked):
-            self._factsheet_asked = True
+        if not self.factsheet.serial_number and self.heard_s > self._factsheet_due_s:
+            self._factsheet_asks += 1
+            again = self._factsheet_asks < FACTSHEET_ASKS
+            self._factsheet_due_s = self.heard_s + ASK_AGAIN_S if again else math.inf
             self.send_instant("factsheetRequest")
         if (
             len(state.instant_action_states) > LISTED_ACTIONS

@@ -164,7 +164,7 @@ class FleetControl:
                 held += [roads.edges[step.edge].start, step.node] if step.edge else []
             return not nodes.isdisjoint(held)
         if vehicle.mover.unlocated or (pose := pose_of(vehicle)) is None:
-            return bool(nodes) and not vehicle.record.gone  # it could be anywhere
+            return bool(nodes) and not vehicle.mover.gone  # it could be anywhere
         here = [node for node in roads.nodes.values() if node.map == pose.map]
         nearest = min(here, key=lambda node: (node.x - pose.x) ** 2 + (node.y - pose.y) ** 2, default=None)
         return nearest is not None and nearest.id in nodes

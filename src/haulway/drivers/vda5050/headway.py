@@ -3,9 +3,7 @@
 It needs no timer of its own: a vehicle at work that goes quiet is asked for its state.
 """
 
-import math
-
-from haulway.drivers.vda5050.states import running_action, works
+from haulway.drivers.vda5050.states import running_action, shift, works
 from haulway.site.model import Fleet
 from haulway.vda5050.model import State
 
@@ -40,8 +38,4 @@ def _got_on(mark: State, state: State) -> bool:
         return True
     if not works(mark) or running_action(mark) != running_action(state):
         return True
-    old, new = mark.position, state.position
-    if old is None or new is None:
-        return state.driving
-    turned = abs(math.remainder(new.theta - old.theta, math.tau))
-    return max(math.hypot(new.x - old.x, new.y - old.y), turned) > CREEP
+    return shift(mark, state) > CREEP if mark.position and state.position else state.driving

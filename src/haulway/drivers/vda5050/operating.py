@@ -118,7 +118,7 @@ class Operating:
         if (
             vehicle.channel.alive
             and state
-            and not vehicle.record.gone
+            and not vehicle.mover.gone
             and (tells_its_place or has_order(state))
         ):
             detail = (
@@ -263,5 +263,4 @@ class Operating:
         ]:
             self._traffic.open_lanes(name)
         for name, nodes in wanted.items():
-            if name not in self._traffic.closures:
-                self._traffic.close_lanes(name, nodes=nodes)
+            self._traffic.close_lanes(name, nodes=nodes)

@@ -1,5 +1,6 @@
 """What a state says about the vehicle, for the safety gate and for people."""
 
+import math
 from functools import cache
 
 from haulway.safety import Facts
@@ -23,6 +24,14 @@ def moves(state: State) -> bool:
     return (
         speed is not None and max(abs(speed.vx or 0), abs(speed.vy or 0), abs(speed.omega or 0)) > NOISE_M_S
     )
+
+
+def shift(before: State, after: State) -> float:
+    """How far it has got, in metres or in radians, whichever is more; 0 if it does not say."""
+    old, new = before.position, after.position
+    if old is None or new is None:
+        return 0.0
+    return max(math.hypot(new.x - old.x, new.y - old.y), abs(math.remainder(new.theta - old.theta, math.tau)))
 
 
 def _order_actions(state: State) -> list[ActionStatus]:

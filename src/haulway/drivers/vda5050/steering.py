@@ -16,6 +16,7 @@ from typing import Protocol
 
 import msgspec
 
+from haulway.backoff import back_off_s
 from haulway.drivers.vda5050.channel import LISTED_AT_MOST, Channel, action_state
 from haulway.drivers.vda5050.handling import Attempt
 from haulway.drivers.vda5050.options import Options
@@ -28,6 +29,7 @@ from haulway.drivers.vda5050.states import (
     has_order,
     hindrance,
     moves,
+    shift,
     works,
 )
 from haulway.journal import Journal
@@ -59,7 +61,6 @@ class Record(msgspec.Struct):
     anchor: Pose | None = None  # where it stood or passed last; None while traffic has no route for it
     edge: str | None = None  # the one that it may have stopped on, if it has passed no node since
     loaded: bool = False  # by its last pick or drop, for a vehicle that does not say
-    gone: bool = False  # a person has confirmed it, and it has not been seen since
 
 
 class News(Protocol):
@@ -183,7 +184,7 @@ class Steering(Driver):
         if state is None:
             self._news.changed()
             return
-        moving = moves(state) or bool(self.device.stopping and before and _shifted(before, state))
+        moving = moves(state) or bool(self.device.stopping and before and shift(before, state) > STILL_M)
         if record.attempts and record.attempts[-1].outcome is None and record.attempts[-1].note(state):
             self.save()
         if order := record.order:
@@ -282,7 +283,7 @@ class Steering(Driver):
         if cancel or not busy:
             self._stop_heard.set()
         if busy:
-            pause_s = min(PATIENCE_S * 2 ** (self._cancels // 4), LONGEST_CANCEL_PAUSE_S) * self._speed
+            pause_s = back_off_s(self._cancels // 4, PATIENCE_S, LONGEST_CANCEL_PAUSE_S) * self._speed
             if cancel and cancel.action_status in ENDED:  # the order arrived after it
                 self._cancel_id = ""
                 pause_s *= self._cancels > 1
@@ -310,9 +311,8 @@ class Steering(Driver):
     async def stop(self) -> None:
         self._stop_heard.clear()
         self.withdraw("was stopped")
-        if (
-            self._cancelled_s < self._loop.time() - PATIENCE_S / 100
-        ):  # also if it seems idle: that is old news
+        # Also if it seems idle: that is old news.
+        if self._cancelled_s < self._loop.time() - PATIENCE_S / 100:
             self._cancel()
         self._news.changed()
         await self._stop_heard.wait()
@@ -361,11 +361,3 @@ class Steering(Driver):
             channel.ask()
         self._transmit()
         self._arm()
-
-
-def _shifted(before: State, after: State) -> bool:
-    old, new = before.position, after.position
-    if old is None or new is None:
-        return False
-    turned = abs(math.remainder(new.theta - old.theta, math.tau))
-    return max(math.hypot(new.x - old.x, new.y - old.y), turned) > STILL_M

@@ -88,7 +88,7 @@ class Troubles:
         state = vehicle.channel.state
         if vehicle.mover.unlocated and vehicle.channel.link.connected:  # also out of service: others wait
             return UNLOCATED, f"{vehicle.why}, and all vehicles that could run into it wait"
-        if vehicle.record.gone or vehicle.steering.device.outage:
+        if vehicle.mover.gone or vehicle.steering.device.outage:
             return None, ""
         if state is None or not vehicle.channel.alive:
             return SILENT if vehicle.channel.link.connected else None, vehicle.why  # the broker has its own

@@ -12,6 +12,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from haulway.backoff import back_off_s
 from haulway.drivers.mqtt.link import Link
 from haulway.drivers.vda5050.channel import LISTED_ACTIONS, Channel
 from haulway.drivers.vda5050.charging import Charging
@@ -19,7 +20,7 @@ from haulway.drivers.vda5050.handling import Attempt, Outcome
 from haulway.drivers.vda5050.headway import Headway
 from haulway.drivers.vda5050.options import Options
 from haulway.drivers.vda5050.orders import RunningOrder, limits_of
-from haulway.drivers.vda5050.states import hindrance
+from haulway.drivers.vda5050.states import hindrance, works
 from haulway.drivers.vda5050.steering import Record, Steering
 from haulway.drivers.vda5050.troubles import Troubles
 from haulway.drivers.vda5050.whereabouts import Whereabouts
@@ -123,8 +124,9 @@ class Vehicle:
 
     def recall(self, command_id: str) -> bool:
         if attempt := self._attempt_at(command_id):
-            if attempt.outcome is None and self.why and self.channel.alive and not attempt.began:
-                self.steering.withdraw(self.why)  # the refusal that follows lets the work go to another
+            if attempt.outcome is None and self.channel.alive and not attempt.began:
+                # The refusal that follows tells flow that the errand is off.
+                self.steering.withdraw(self.why or "had its errand taken back")
             return attempt.outcome is Outcome.REFUSED
         ids = [errand.command_id for errand in self.errands or ()]
         if self.errands and command_id in ids:
@@ -152,9 +154,9 @@ class Vehicle:
             )
 
     def failed(self, cause: str) -> None:
-        back_off_s = min(FIRST_BACK_OFF_S * 2 ** min(self.failures, 10), MAX_BACK_OFF_S)
+        pause_s = back_off_s(self.failures, FIRST_BACK_OFF_S, MAX_BACK_OFF_S)
         self.failures, self.failure = self.failures + 1, cause
-        self._back_off_until_s = self._loop.time() + back_off_s * self._speed
+        self._back_off_until_s = self._loop.time() + pause_s * self._speed
 
     def changed(self) -> None:
         if self._closed:
@@ -163,6 +165,9 @@ class Vehicle:
         if state and state is not self._followed:
             self._followed = state
             self._follow(state)
+        if state and self.steering.device.outage and self.record.order and hindrance(state) and works(state):
+            # It must not set off by itself once it is mended, and can return to service only at rest.
+            self.steering.withdraw("was taken out of service")
         why = self.why = self._why_not(state)
         self._halt(why)
         if state and not why and self.steering.free:
@@ -182,7 +187,6 @@ class Vehicle:
 
     def confirm_gone(self) -> None:
         """Should it come back with its order, that is cancelled at once."""
-        self.record.gone = True
         self.steering.withdraw("was confirmed gone")
         self.whereabouts.forget()
         if attempt := self._open_attempt():
@@ -284,7 +288,7 @@ class Vehicle:
 
     def _why_not(self, state: State | None) -> str:
         record, channel, now_s = self.record, self.channel, self._loop.time()
-        if record.gone:
+        if self.mover.gone:
             return "is gone from the roadmap"
         if state is None:
             if not channel.link.connected:
@@ -319,7 +323,7 @@ class Vehicle:
         return "waits for dispatch to start" if self.errands is None else ""
 
     def _halt(self, why: str) -> None:
-        if why != self._halted and not self.record.gone:
+        if why != self._halted and not self.mover.gone:
             self._halted = why
             if why:
                 self.mover.halt(why)

@@ -23,7 +23,7 @@ def held_up_by(vehicle: Vehicle) -> str | None:
 
 def pose_of(vehicle: Vehicle) -> Pose | None:
     channel, record = vehicle.channel, vehicle.record
-    if record.gone:
+    if vehicle.mover.gone:
         return None
     if channel.seen and channel.seen.position and channel.seen.position.localized:
         return vehicle.wording.site_pose(channel.seen.position)
@@ -70,7 +70,7 @@ def view_of(vehicle: Vehicle, now_s: float) -> VehicleView:
 def _doing(vehicle: Vehicle, has_base: bool) -> str:
     state, attempts = vehicle.channel.state, vehicle.record.attempts
     if vehicle.why:
-        return "gone" if vehicle.record.gone else "halted"
+        return "gone" if vehicle.mover.gone else "halted"
     if has_base:
         return "drive"
     if attempts and attempts[-1].outcome is None:

@@ -80,7 +80,7 @@ class Whereabouts:
 
     def doubt(self, cause: str) -> None:
         """It may be anywhere on its floor."""
-        if not (self._record.gone or self._mover.unlocated):
+        if not (self._mover.gone or self._mover.unlocated):
             if self._record.order:
                 self._steering.withdraw(cause)
             self.forget()
@@ -95,7 +95,11 @@ class Whereabouts:
                 self._steering.withdraw("stands off its route")
             return
         pose = self.pose(state)
-        if state.position is None and not steered and (moves(state) or self._mover.unlocated or record.gone):
+        if (
+            state.position is None
+            and not steered
+            and (moves(state) or self._mover.unlocated or self._mover.gone)
+        ):
             pose = None  # under a person's hand, its last node says nothing
         if pose is None:
             if moves(state) and not (steered and order):
@@ -103,7 +107,7 @@ class Whereabouts:
             if record.anchor is None and state.position is None:
                 self.trouble, self._tried = "does not say where on its lane it stands", None
             return
-        if record.gone and pose.map not in self._wording.site.maps:
+        if self._mover.gone and pose.map not in self._wording.site.maps:
             return
         if record.anchor:
             if self._holds_its_place(state, pose, steered):
@@ -115,9 +119,6 @@ class Whereabouts:
             self.forget()
         elif order:
             self._steering.withdraw("has lost its route")
-        if record.gone:
-            record.gone = False
-            self._steering.save()
         if steered and not (record.withdrawing or moves(state) or has_order(state)):
             self._place(state, pose, loaded)
         elif self._told is None or _apart_m(pose, self._told) > STILL_M:

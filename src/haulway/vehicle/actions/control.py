@@ -217,7 +217,9 @@ KINDS = (
     _steering("trigger", "Ends a waitForTrigger.", trigger),
     _steering("retry", "Runs a RETRIABLE action again.", retry, parameters=OtherAction, since=V3),
     _steering("skipRetry", "Fails a RETRIABLE action.", skip_retry, parameters=OtherAction, since=V3),
-    _steering("shutdown", "Ends the controller, if it is idle and no person has the vehicle.", shut_down, since=V3),
+    _steering(
+        "shutdown", "Ends the controller, if it is idle and no person has the vehicle.", shut_down, since=V3
+    ),
     _steering(
         "startHibernation",
         "Brakes, clears the order, disables the drive and falls silent.",
