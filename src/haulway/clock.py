@@ -1,9 +1,9 @@
-"""A real event loop whose clock may run faster than the wall's, for `--speed`."""
+"""Where the wall's clock meets the loop's: a loop that runs faster, for `--speed`, and work done in slices."""
 
 import asyncio
 import selectors
 import time
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -38,3 +38,9 @@ def loop_speed() -> float:
 def run_at_speed(main: Coroutine[Any, Any, Result], speed: float) -> Result:
     with asyncio.Runner(loop_factory=None if speed == 1 else lambda: FastLoop(speed)) as runner:
         return runner.run(main)
+
+
+def work_for(steps: Iterator[object], wall_s: float) -> bool:
+    """Takes at least one step, and stops once that time is up. True if none is left."""
+    until_s = time.perf_counter() + wall_s
+    return all(time.perf_counter() < until_s for _ in steps)

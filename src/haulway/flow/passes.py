@@ -5,11 +5,12 @@ over, so a pass sees one state of the plant from its start to its end.
 """
 
 import asyncio
-import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from math import inf
 from typing import TypeVarTuple
+
+from haulway.clock import work_for
 
 SLICE_S = 0.004
 Arguments = TypeVarTuple("Arguments")
@@ -20,7 +21,7 @@ class Passes:
 
     def __init__(self, make_pass: Callable[[], Iterator[None]], replay: bool) -> None:
         self._make_pass = make_pass
-        self._replay = replay
+        self._slice_s = inf if replay else SLICE_S
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.Handle | None = None
         self._wake_s = -inf  # no pass before `open`
@@ -64,11 +65,8 @@ class Passes:
 
     async def pace(self, work: Iterator[object]) -> None:
         """Goes through work that changes nothing, with pauses like those of a pass."""
-        until_s = time.perf_counter() + SLICE_S
-        for _ in work:
-            if not self._replay and time.perf_counter() >= until_s:
-                await asyncio.sleep(0)
-                until_s = time.perf_counter() + SLICE_S
+        while not work_for(work, self._slice_s):
+            await asyncio.sleep(0)
 
     def finish(self) -> None:
         """For a caller who must change something now."""
@@ -79,7 +77,7 @@ class Passes:
         if self._paused:
             self._news.append(self.wake)
         else:
-            self._run(self._make_pass(), SLICE_S)
+            self._run(self._make_pass(), self._slice_s)
 
     def _go_on(self, slice_s: float) -> None:
         if steps := self._paused:
@@ -87,13 +85,10 @@ class Passes:
             self._run(steps, slice_s)
 
     def _run(self, steps: Iterator[None], slice_s: float) -> None:
-        until_s = time.perf_counter() + slice_s
         try:
-            for _ in steps:
-                if not self._replay and time.perf_counter() >= until_s:
-                    self._paused = steps
-                    self._loop.call_soon(self._go_on, SLICE_S)
-                    break
+            if not work_for(steps, slice_s):
+                self._paused = steps
+                self._loop.call_soon(self._go_on, slice_s)
         finally:
             while self._news and not self._paused:
                 self._news.popleft()()
