@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+import random
 from itertools import pairwise
 
 import pytest
@@ -17,6 +18,7 @@ from haulway.drivers.tcp.link import TcpLink
 from haulway.errors import InputError, RefusedError
 from haulway.safety import DeviceState, Execution, Reason
 from tests.cell_drivers.rigs import Aubo, Huayan, benched, build, run_on
+from tests.site.test_fuzz import damaged
 
 NEAR = [0.1, 0, 0, 0, 0, -0.05]
 
@@ -209,3 +211,35 @@ def test_a_login_for_an_aubo_is_refused_with_the_reason():
 def test_a_host_with_a_port_or_a_scheme_refuses_the_start(kind, driver, host):
     with pytest.raises(InputError, match="host must be"):
         build(kind, driver, host=host)
+
+
+@pytest.mark.parametrize("rig", [Aubo, Huayan])
+def test_a_damaged_answer_gives_a_whole_sample_or_a_lost_link(rig):
+    async def main():
+        simulator, dice, lost = rig.simulator_type(), random.Random(1), 0
+        answer = simulator.answer
+
+        async def damaging(reader, writer):
+            name, sound = await answer(reader, writer)
+            if dice.random() < 0.8:
+                return name, sound
+            writer.write(dice.choice([damaged(sound, dice)] * 9 + [b'{"a":"' + b"}" * 60_000]))
+            writer.write_eof()
+            raise EOFError
+
+        await simulator.start()
+        arm = build("arm", rig.name, host="127.0.0.1", port=simulator.port)
+        await arm.connect()
+        simulator.answer, simulator.arm.powered = damaging, True
+        for _ in range(100):
+            try:
+                state = await arm.read()
+            except ConnectionError:
+                lost += 1
+            else:
+                assert len(state.speeds_rad_s) == 6 and all(map(math.isfinite, state.speeds_rad_s))
+        await arm.close()
+        await simulator.close()
+        assert 0 < lost < 100
+
+    asyncio.run(main())

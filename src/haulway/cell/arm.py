@@ -98,14 +98,6 @@ class ArmUnit(Unit[Arm, ArmState]):
             self._asked_stops = None
             issue(self, PowerOn(), SERVER)
 
-    def expect_joints(self, joints_rad: Sequence[float]) -> None:
-        limits_rad = self.hardware.limits_rad
-        if len(joints_rad) != len(limits_rad):
-            expect(False, f"it has {len(limits_rad)} joints, and joints_rad has {len(joints_rad)}")
-        for index, (low, high) in enumerate(limits_rad):
-            if not (low <= joints_rad[index] <= high and math.isfinite(joints_rad[index])):
-                expect_within(f"joints_rad[{index}]", joints_rad[index], low, high)
-
 
 def expect_pose(pose: Pose) -> None:
     for name, value in zip(Pose._fields, pose, strict=True):
@@ -143,8 +135,10 @@ class MoveJoints(Motion[ArmUnit], frozen=True):
     acceleration_rad_s2: float = 0.0
 
     def validate(self, unit: ArmUnit) -> None:
-        top = unit.hardware.max_speed_rad_s
-        unit.expect_joints(self.joints_rad)
+        top, limits_rad, given = unit.hardware.max_speed_rad_s, unit.hardware.limits_rad, len(self.joints_rad)
+        expect(given == len(limits_rad), f"it has {len(limits_rad)} joints, and joints_rad has {given}")
+        for index, (low, high) in enumerate(limits_rad):
+            expect_within(f"joints_rad[{index}]", self.joints_rad[index], low, high)
         expect_within("speed_rad_s", self.speed_rad_s, 0, top)
         expect_within("acceleration_rad_s2", self.acceleration_rad_s2, 0, top / SHORTEST_RAMP_S)
 

@@ -7,14 +7,13 @@ Rules:
 - A setpoint beyond a limit ends the stream. So does one that is further from the last than the device could go.
 """
 
+import sys
 from collections.abc import Callable, Sequence
-from functools import partial
-from operator import sub
 
 from haulway.cell.arm import ArmUnit, BeginServo
 from haulway.cell.guard import AnyUnit
 from haulway.cell.motor import BeginCyclic, MotorUnit
-from haulway.cell.orders import AnyOrder, expect, expect_within, issue, raise_unless_done, validate
+from haulway.cell.orders import AnyOrder, expect_within, issue, raise_unless_done, validate
 from haulway.cell.ports import CyclicMode
 from haulway.errors import RefusedError
 from haulway.safety import Intent, Reason, Refusal, Session
@@ -26,6 +25,7 @@ DEFAULT_WATCHDOG_S = 0.2
 SHORTEST_WATCHDOG_S = 0.01
 CATCH_UP_S = 0.25  # setpoints that were held up for this long may arrive in a bunch
 FIRST_STEP_RAD = 0.1  # from where the device stands
+LARGEST = sys.float_info.max  # an endless travel still ends before infinity
 
 Values = Sequence[float]
 
@@ -36,49 +36,60 @@ class Stream:
     def __init__(
         self,
         session: Session,
-        expect_values: Callable[[Values], None],
+        limits: Sequence[tuple[float, float]],
         write: Callable[[Values], None],
         start_rad: Values | None,
         max_speed_rad_s: float,
     ) -> None:
+        """`limits` has a pair for each value. `start_rad` is None where the values are no positions."""
         self.session = session
         self.end = session.end
         self.accepted = self.dropped = 0
-        self._expect_values, self._write = expect_values, write
+        self._limits = [(max(low, -LARGEST), min(high, LARGEST)) for low, high in limits]
+        self._write = write
         self._now_s = session.device.gate.loop.time
-        self._last_rad = start_rad  # None where the values are no positions
+        self._last = start_rad or [0.0] * len(limits)
         self._last_s: float | None = None
-        self._max_speed_rad_s = max_speed_rad_s
+        self._max_speed_rad_s = max_speed_rad_s if start_rad else None
         self._allowance_rad = FIRST_STEP_RAD
 
     def send(self, sequence: int, valid_for_s: float, values: Values) -> Refusal | None:
         session = self.session
-        try:
-            if not valid_for_s > 0:
-                expect(False, "a setpoint needs a validity above 0")
-            self._expect_values(values)
-            if self._last_rad is not None and sequence > session.sequence:
-                self._expect_reachable(self._last_rad, values)
-        except RefusedError as error:
-            session.end(Refusal(Reason.INVALID_ARGUMENT, f"got a bad setpoint: {error.detail}"))
-        refusal = session.send(sequence, valid_for_s, partial(self._write, values))
+        if flaw := self._flaw(sequence, valid_for_s, values):
+            session.end(Refusal(Reason.INVALID_ARGUMENT, f"got a bad setpoint: {flaw}"))
+        refusal = session.send(sequence, valid_for_s, lambda: self._write(values))
         if refusal:
             self.dropped += 1
         else:
             self.accepted += 1
-            if self._last_rad is not None:
-                self._last_rad = values
+            self._last = values
         return refusal
 
-    def _expect_reachable(self, last_rad: Values, values: Values) -> None:
-        now_s, top = self._now_s(), self._max_speed_rad_s
+    def _flaw(self, sequence: int, valid_for_s: float, values: Values) -> str | None:
+        """Calls next to nothing: between two setpoints the caches go cold, and each call then costs most."""
+        if not valid_for_s > 0:
+            return "it needs a validity above 0"
+        if len(values) != len(self._limits):
+            return f"it has {len(values)} values, where {len(self._limits)} belong"
+        step_rad, last = 0.0, self._last
+        for index, (low, high) in enumerate(self._limits):
+            value = values[index]
+            if not low <= value <= high:
+                return f"values[{index}] must be from {low:g} to {high:g}, not {value:g}"
+            way_rad = value - last[index] if value > last[index] else last[index] - value
+            step_rad = way_rad if way_rad > step_rad else step_rad
+        top = self._max_speed_rad_s
+        if top is None or sequence <= self.session.sequence:
+            return None
+        now_s, allowance_rad, most_rad = self._now_s(), self._allowance_rad, top * CATCH_UP_S
         if self._last_s is not None:
-            self._allowance_rad = min(self._allowance_rad + top * (now_s - self._last_s), top * CATCH_UP_S)
-        step_rad = max(map(abs, map(sub, values, last_rad)))
-        if step_rad > self._allowance_rad:
-            expect(False, f"it jumps by {step_rad:.3f} rad, where {self._allowance_rad:.3f} can be followed")
-        self._allowance_rad = top * CATCH_UP_S if self._last_s is None else self._allowance_rad - step_rad
+            allowance_rad += top * (now_s - self._last_s)
+            allowance_rad = allowance_rad if allowance_rad < most_rad else most_rad
+        if step_rad > allowance_rad:
+            return f"it jumps by {step_rad:.3f} rad, where {allowance_rad:.3f} can be followed"
+        self._allowance_rad = most_rad if self._last_s is None else allowance_rad - step_rad
         self._last_s = now_s
+        return None
 
 
 async def _open(
@@ -112,7 +123,7 @@ async def teleoperate(
     """Its values are joint angles."""
     session = await _open(unit, BeginServo(), principal, watchdog_s, instance, generation)
     arm = unit.hardware
-    return Stream(session, unit.expect_joints, arm.servo, unit.known.joints_rad, arm.max_speed_rad_s)
+    return Stream(session, arm.limits_rad, arm.servo, unit.known.joints_rad, arm.max_speed_rad_s)
 
 
 async def cycle(
@@ -126,15 +137,11 @@ async def cycle(
     """Its one value is in rad, rad/s or Nm."""
     session = await _open(unit, BeginCyclic(mode), principal, watchdog_s, instance, generation)
     motor = unit.hardware
-    low, high = {
+    limits = {
         CyclicMode.POSITION: motor.limits_rad,
         CyclicMode.VELOCITY: (-motor.max_speed_rad_s, motor.max_speed_rad_s),
         CyclicMode.TORQUE: (-motor.max_torque_nm, motor.max_torque_nm),
     }[mode]
-
-    def expect_values(values: Values) -> None:
-        expect(len(values) == 1, "a motor takes one value")
-        expect_within(mode, values[0], low, high)
 
     def write(values: Values) -> None:
         motor.setpoint(values[0])
@@ -142,4 +149,4 @@ async def cycle(
             motor.sync()
 
     start_rad = (unit.known.position_rad,) if mode is CyclicMode.POSITION else None
-    return Stream(session, expect_values, write, start_rad, motor.max_speed_rad_s)
+    return Stream(session, [limits], write, start_rad, motor.max_speed_rad_s)

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 PORT = 30004
-TEXT_LIMIT = 1 << 16
+MAX_OBJECTS = 32  # closing braces in one text; the stream's own limit bounds what lies between two
 
 
 class Code(IntEnum):
@@ -25,7 +25,7 @@ class Code(IntEnum):
 
 async def read_text(reader: asyncio.StreamReader) -> dict[str, Any]:
     text = b""
-    while len(text) < TEXT_LIMIT:
+    for _ in range(MAX_OBJECTS):
         text += await reader.readuntil(b"}")
         with suppress(msgspec.DecodeError):  # that brace closed an inner object, or stood in a string
             return msgspec.json.decode(text, type=dict[str, Any])
