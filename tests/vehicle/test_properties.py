@@ -1,4 +1,4 @@
-"""Whatever comes in, in whatever order: it stands in Stop and Fault, keeps to its base, and can work again."""
+"""Whatever comes in, in whatever order: it stands when it must, keeps to its base, and can work again."""
 
 import json
 
@@ -35,6 +35,7 @@ INPUTS = st.one_of(
     inputs("extend", (0, 0.01, 0.5, 3), (1, 2, 3), (None, *WORK)),
     inputs("new_order", (0.5, 3), (0, 1, 3), (None, *WORK)),
     inputs("instant", REQUESTS),
+    inputs("instant", ("startHibernation", "stopHibernation", "stopHibernation")),
     inputs("replay", range(8)),
     inputs("signal", (*HAZARDS, "linked", "start_button", "left_motor_ready"), (False, True)),
     inputs("switch", ("automatic", "manual", "service")),
@@ -118,8 +119,9 @@ class World:
         r = self.r
         for _ in range(max(1, round(seconds / STEP_S))):
             before, leaf, fired, signals = r.pose, r.leaf, r.vehicle.chart.fired, r.plc.signals
+            asleep = r.vehicle.modes.hibernating
             await r.wait(min(seconds, STEP_S))
-            stopped = leaf in ("Stop", "Fault") and r.vehicle.chart.fired == fired
+            stopped = (asleep or leaf in ("Stop", "Fault")) and r.vehicle.chart.fired == fired
             if stopped or not signals.linked or any(getattr(signals, name) for name in HAZARDS):
                 assert r.pose == before, f"it moved in {leaf}"
             if isinstance(r, WheeledRig) and r.radio.reading.forward and r.vehicle.chart.active[0] != "Auto":
@@ -135,6 +137,7 @@ async def live_through(body, version, sequence):
         await getattr(world, kind)(*arguments)
         await world.watch(wait_s)
     await world.mend()
+    await r.instant("stopHibernation")
     await world.watch(3)
     await r.outcome(await r.instant("cancelOrder"))
     await r.instant("stopPause")

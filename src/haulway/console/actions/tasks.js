@@ -20,7 +20,11 @@ export function create({ pallet, from } = {}) {
       field.priority(null, { optional: true, half: true }),
     ],
     async run(values) {
-      const task = await post("tasks", { ...values, id: values.id ?? (madeUp ??= `M-${newId().toUpperCase()}`) });
+      const id = values.id ?? (madeUp ??= `M-${newId().toUpperCase()}`);
+      const task = await post("tasks", { ...values, id }).catch((error) => {
+        error.message = error.message.replace(`task ${id}: `, ""); // nobody has seen a made-up id yet
+        throw error;
+      });
       madeUp = null;
       inspect("task", task.id);
       return task;
