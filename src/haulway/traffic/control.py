@@ -5,11 +5,11 @@ Reports release bases at once. Planning follows in a later turn of the loop, a f
 
 import asyncio
 import math
-import time
 from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
+from haulway.clock import work_for
 from haulway.journal import Journal
 from haulway.site.model import Site
 from haulway.traffic import bases
@@ -39,7 +39,7 @@ class Traffic:
         """With `replay`, nothing depends on the wall clock: planning runs to its end in one turn."""
         self.site, self.loop = site, asyncio.get_running_loop()
         self.on_door: Callable[[str, bool], object] = lambda name, wanted: None
-        self._journal, self._replay = journal, replay
+        self._journal, self._slice_s = journal, math.inf if replay else SLICE_S
         self.graph = Graph(site)
         self.gates = Gates(self.graph, lambda name, wanted: self.on_door(name, wanted))
         self.plans = Plans(self.graph)
@@ -151,18 +151,15 @@ class Traffic:
         self._woken = False
         if self._closed:
             return
-        until_s = math.inf if self._replay else time.perf_counter() + SLICE_S
         self.planner.now_s = self.loop.time()
         planning, self._planning = self._planning or self.planner.run(), None
-        for _ in planning:
-            if not self._replay and time.perf_counter() > until_s:
-                self._planning = planning
-                self.wake()
-                break
-        else:
+        if work_for(planning, self._slice_s):
             retry_s = max(self.planner.retry_s(), self.loop.time() + REVIEW_S)
             if retry_s < (self._timer.when() if self._timer else math.inf):
                 self._plan_at(retry_s)
+        else:
+            self._planning = planning
+            self.wake()
         changed, self.plans.changed = self.plans.changed, {}
         limited = range(len(self._movers)) if self._cleared else changed
         self._release(limited, everyone=bool(limited) or self._shaken)

@@ -1,5 +1,7 @@
 """Every vehicle's plan and the order of passage, over the kernels that keep them."""
 
+import math
+import mmap
 from collections.abc import Iterable
 
 import numpy as np
@@ -34,6 +36,12 @@ def row_of(shape: int, after: int, takes_s: float, begins_s: float, goal: int = 
     return [shape, after, takes_s, begins_s, begins_s + takes_s, goal, HELD]
 
 
+def _sparse_zeros(*shape: int) -> Floats:
+    """Takes memory only where it is written. numpy asks for huge pages, and each would hold several whole plans."""
+    size = math.prod(shape)
+    return np.frombuffer(mmap.mmap(-1, 8 * size + 1), count=size).reshape(shape)
+
+
 class Plans:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -44,7 +52,7 @@ class Plans:
         self.queues = Queues(
             visits=np.full((spots, max(8, min(count // 3 | 1, FIRST_VISITS // max(spots, 1))), 4), 0.0),
             length=np.zeros(spots, dtype=np.int32),
-            plans=np.zeros((count, min(MAX_STEPS, 256 + 8 * len(graph.nodes)), PLAN_COLUMNS)),
+            plans=_sparse_zeros(count, min(MAX_STEPS, 256 + 8 * len(graph.nodes)), PLAN_COLUMNS),
             marks=np.zeros((count, 4), dtype=np.int64),
             ahead_s=np.stack([low_s, low_s + STRIDE_S], axis=1),
             planned=np.zeros((graph.lanes.lane.max() | 1) + 1, dtype=np.int32),
