@@ -20,6 +20,7 @@ from haulway.cell.interlock import Claim, SiteWord
 from haulway.cell.joined import JoinedCell, LocalLink
 from haulway.cell.orders import issue
 from haulway.cli.commands.check import check
+from haulway.clock import run_at_speed
 from haulway.errors import InputError
 from haulway.safety import (
     Command,
@@ -328,3 +329,18 @@ async def test_a_cell_that_cannot_prove_its_stop_gets_it_once_and_is_heard_again
         for cable.cut in (True, False, True, False):
             await asyncio.sleep(30)
         assert (cable.halts, joined.device.facts.connected) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("site.toml", 'config = "cell.toml"', 'address = "192.0.2.7:50051"'),
+        ("cell.toml", 'name = "arm"\ndriver = "simulated"', 'name = "arm"\ndriver = "aubo"'),
+    ],
+)
+def test_a_fast_clock_is_refused_for_a_real_cell(tmp_path, file, old, new):
+    async def build():  # which opens no link
+        SiteCells(changed_example(tmp_path, file, old, new), SafetyGate(), simulate=False)
+
+    with pytest.raises(InputError, match="--speed is for tests"):
+        run_at_speed(build(), 10)

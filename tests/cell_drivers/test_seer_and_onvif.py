@@ -91,12 +91,17 @@ async def test_a_stop_during_a_map_switch_is_proved_only_when_that_has_ended(ben
 
 
 @benched(Seer)
-async def test_a_time_out_within_the_vehicle_leaves_the_outcome_unknown(bench):
-    answer = bench.simulator.answer
-    bench.simulator.answer = lambda number, body: (
-        b'{"ret_code":40100}' if number == 2022 else answer(number, body)
-    )
-    assert await bench.refusal(SwitchMap("upstairs")) is Reason.OUTCOME_UNKNOWN
+async def test_a_task_that_times_out_within_the_vehicle_and_then_begins_is_stopped(bench):
+    vehicle, answer = bench.simulator, bench.simulator.answer
+
+    def timing_out(number, body):
+        reply = answer(number, body)
+        return b'{"ret_code":40100}' if number == 3051 else reply
+
+    vehicle.answer, vehicle.show_s = timing_out, 0.3
+    assert await bench.refusal(Navigate("store")) is Reason.OUTCOME_UNKNOWN
+    await asyncio.sleep(0.3)
+    await bench.until(lambda: not vehicle.moving, "stopped")
 
 
 def test_the_password_digest_is_the_one_in_onvifs_published_example():

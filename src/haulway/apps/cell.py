@@ -20,6 +20,7 @@ from haulway.api.rpc.system import system_service
 from haulway.cell.cell import Build, Cell
 from haulway.cell.config import SIMULATED, CellFile, Mount
 from haulway.cell.ports import Hardware
+from haulway.clock import loop_speed
 from haulway.drivers.cell_drivers import find_driver
 from haulway.errors import InputError
 from haulway.journal import Journal
@@ -52,6 +53,8 @@ def drivers(*, simulate: bool) -> Build:
     def build(kind: str, driver: str, mount: Mount) -> Hardware[Any]:
         if simulate or driver == SIMULATED:
             return workshop.build(kind, driver, mount)
+        if loop_speed() != 1 and driver != "mujoco":  # its pauses and durations would be cut short
+            raise InputError(f"{mount.place}: --speed is for tests, and {driver!r} drives real hardware")
         return find_driver(kind, driver, mount.place)(mount)
 
     return build

@@ -5,7 +5,7 @@ from typing import Any
 
 import grpc
 
-from haulway.addresses import split_address
+from haulway.addresses import is_loopback, split_address
 from haulway.api.rpc.cell_messages import service_named, state_of, written
 from haulway.api.rpc.client import stub
 from haulway.api.rpc.dialling import credentials_of, dial, refusal_in
@@ -13,6 +13,8 @@ from haulway.api.v1 import cell_work_pb2 as work
 from haulway.cell.cell import CellState
 from haulway.cell.interlock import SiteWord
 from haulway.cell.joined import CellLink
+from haulway.clock import loop_speed
+from haulway.errors import InputError
 from haulway.site.problems import read_utf8
 from haulway.site.sections import Name, Section
 
@@ -28,8 +30,9 @@ class LinkOptions(Section, frozen=True, kw_only=True):
 
 class RemoteLink(CellLink):
     def __init__(self, address: str, options: LinkOptions, folder: Path) -> None:
-        if not address.startswith("unix:"):
-            split_address(address)
+        local = address.startswith("unix:") or is_loopback(split_address(address)[0])
+        if loop_speed() != 1 and not local:
+            raise InputError(f"--speed is for tests, and {address} is not on loopback")
         token = options.token_file and read_utf8(folder / options.token_file, MAX_TOKEN_BYTES).strip()
         files = options.ca_file, options.certificate_file, options.private_key_file
         self._credentials = credentials_of(token, *(folder / file if file else None for file in files))

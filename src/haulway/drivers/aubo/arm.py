@@ -21,6 +21,7 @@ from haulway.clock import loop_speed
 from haulway.drivers.aubo.wire import PORT, Code, read_text
 from haulway.drivers.tcp.arm import POWER_LIMIT_S, STILL_RAD_S, Port, ServoPeriod, TcpArm
 from haulway.drivers.tcp.link import HostOptions, TcpLink
+from haulway.drivers.tcp.showing import pause
 from haulway.errors import InputError, RefusedError
 from haulway.safety import Facts, Permit, Reason
 from haulway.site.sections import Name
@@ -170,7 +171,7 @@ class AuboArm(TcpArm):
                 for _ in range(BUSY_TRIES):
                     if abs(await self._call(link, int, str(method), *values)) != Code.BUSY:
                         break
-                    await self._pause()
+                    await pause()
             except RpcError as error:  # the other steps are still worth taking
                 errors.append(error)
         if errors:
@@ -210,7 +211,7 @@ class AuboArm(TcpArm):
             safety = await self._safety()
             if mode not in USABLE or safety in (*EMERGENCY, *FAULTY):
                 raise RefusedError(Reason.COMMAND_FAILED, f"did not power on: it reports {mode} and {safety}")
-            await self._pause()
+            await pause()
 
     async def power_off(self) -> None:
         if await self._mode() != "PowerOff":

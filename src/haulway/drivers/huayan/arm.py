@@ -30,6 +30,7 @@ from haulway.drivers.huayan.wire import (
 )
 from haulway.drivers.tcp.arm import POWER_LIMIT_S, STILL_RAD_S, Port, ServoPeriod, TcpArm
 from haulway.drivers.tcp.link import HostOptions, TcpLink
+from haulway.drivers.tcp.showing import pause
 from haulway.errors import RefusedError
 from haulway.safety import Facts, Permit, Reason
 
@@ -164,13 +165,13 @@ class HuayanArm(TcpArm):
                         await self._drop_path()
                     await self._command(*POWER_STEPS[fsm], permit=permit, begun=bool(taken))
                     taken.add(fsm)
-                await self._pause()
+                await pause()
 
     async def power_off(self) -> None:
         """Sets the brakes. The 48 V stay on, as the encoders need them."""
         async with asyncio.timeout(self.timing.stop_timeout_s * loop_speed()):
             while await self._fsm() == Fsm.ENABLING:  # a power-on that was cancelled still runs its course
-                await self._pause()
+                await pause()
         if (await self._flags()).enabled:
             await self._command("GrpDisable", ROBOT, permit=None)
 

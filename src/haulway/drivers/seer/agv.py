@@ -10,7 +10,7 @@ Rules:
 import asyncio
 import math
 import secrets
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from typing import Annotated
 
 from msgspec import Meta
@@ -21,6 +21,7 @@ from haulway.clock import loop_speed
 from haulway.drivers.seer import wire
 from haulway.drivers.seer.wire import LoadStatus, Message, SeerClient, SeerLine, SeerRefusalError, TaskStatus
 from haulway.drivers.tcp.link import HostOptions
+from haulway.drivers.tcp.showing import send_and_see
 from haulway.drivers.vendor.line import NoAnswerError, NotSentError
 from haulway.errors import RefusedError
 from haulway.safety import IDLE, Permit, Reason
@@ -134,19 +135,14 @@ class SeerAgv(Agv):
             raise RefusedError(Reason.HARDWARE_UNSAFE, f"may keep its old task: it {error}") from None
         await self._command(Message.CLEAR_ERRORS, None, permit)
 
-    async def _until(self, shows: Callable[[], Awaitable[bool]]) -> None:
-        async with asyncio.timeout(wire.SHOW_LIMIT_S * loop_speed()):
-            while not await shows():
-                await asyncio.sleep(self.timing.poll_s * loop_speed())
-
     async def navigate(self, station: str, permit: Permit) -> None:
         task_id = secrets.token_hex(12)
 
         async def listed() -> bool:
             return (await self._status_of(task_id)).listed
 
-        await self._command(Message.GO_TO, {"id": station, "task_id": task_id}, permit)
-        await self._until(listed)
+        go = self._command(Message.GO_TO, {"id": station, "task_id": task_id}, permit)
+        await send_and_see(go, listed, wire.SHOW_LIMIT_S)
         self._task_id, self._navigation = task_id, Navigation.RUNNING
 
     async def drive(self, velocity: Velocity, duration_s: float, permit: Permit) -> None:
@@ -165,5 +161,5 @@ class SeerAgv(Agv):
         except (SeerRefusalError, NoAnswerError) as error:
             raise RefusedError(Reason.DEVICE_UNAVAILABLE, str(error)) from None
         if before != (LoadStatus.LOADED, name):
-            await self._command(Message.SWITCH_MAP, {"map_name": name}, permit)
-            await self._until(begun)
+            switch = self._command(Message.SWITCH_MAP, {"map_name": name}, permit)
+            await send_and_see(switch, begun, wire.SHOW_LIMIT_S)

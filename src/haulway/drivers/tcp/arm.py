@@ -21,6 +21,7 @@ from haulway.cell.guard import inhibit_of
 from haulway.cell.ports import Arm, ArmState, Pose, Timing, expect_permitted
 from haulway.clock import loop_speed
 from haulway.drivers.tcp.link import Answer, Read, TcpLink, UnreachableError
+from haulway.drivers.tcp.showing import UnseenError, send_and_see
 from haulway.errors import RefusedError
 from haulway.safety import Blocker, Permit, Reason
 
@@ -29,7 +30,6 @@ ServoPeriod = Annotated[float, Meta(ge=0.005, le=0.5)]
 STILL_RAD_S = 0.002
 SHOW_LIMIT_S = 1.0
 POWER_LIMIT_S = 55.0
-LOOK_EVERY_S = 0.02
 
 
 class TcpArm(Arm):
@@ -95,16 +95,11 @@ class TcpArm(Arm):
     async def _send_and_see(self, send: Awaitable[None], shows: Callable[[], Awaitable[bool]]) -> bool:
         """False if a stop has come. That is sent again after this, when the command can no longer slip past."""
         stops = self.device.stops_begun
-        await send
         try:
-            async with asyncio.timeout(SHOW_LIMIT_S * loop_speed()):
-                while not await shows():
-                    await self._pause()
-        except TimeoutError:
+            await send_and_see(send, shows, SHOW_LIMIT_S)
+        except UnseenError:
             if self.device.stops_begun == stops:
-                raise TimeoutError(
-                    "the controller acknowledged the command, and shows no sign of it"
-                ) from None
+                raise
         return self.device.stops_begun == stops
 
     async def _move(self, send: Awaitable[None], target: Pose | Sequence[float]) -> None:
@@ -145,10 +140,6 @@ class TcpArm(Arm):
         turns_rad = [math.remainder(a - b, math.tau) for a, b in zip(state.pose[3:], target[3:], strict=True)]
         near = math.dist(state.pose[:3], target[:3]) <= self.arrival_m
         return near and math.hypot(*turns_rad) <= self.arrival_rad
-
-    @staticmethod
-    async def _pause() -> None:
-        await asyncio.sleep(LOOK_EVERY_S * loop_speed())
 
 
 def _towards(start_rad: Sequence[float], goal_rad: Sequence[float], reach_rad: float) -> list[float]:
