@@ -397,3 +397,14 @@ async def test_a_pallet_that_a_vehicle_has_taken_unasked_goes_on_once_a_person_s
     rig.do.locate("T", here.name)
     await rig.finish()
     assert (task.status, rig.stops["P"][-1], alarms(rig)) == (TaskStatus.DONE, DESTINATION, [])
+
+
+@on_campus
+async def test_a_vehicle_on_its_way_does_not_pick_at_a_station_that_has_lost_its_reading(rig):
+    rig.order("T", "P", SOURCE, DESTINATION)
+    await rig.until(lambda: given(rig))
+    rig.flow.sense(SOURCE, None, None)
+    await asyncio.sleep(300)
+    assert rig.where("P") == SOURCE
+    rig.show(SOURCE)
+    await rig.finish()

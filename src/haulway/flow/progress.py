@@ -6,6 +6,7 @@ Rules:
 - A carrier that fails keeps its bookings for a short grace, since most failures end by themselves.
 """
 
+from haulway.backoff import back_off_s
 from haulway.flow import search
 from haulway.flow.board import Board, CarrierState, StationState
 from haulway.flow.errands import Errands
@@ -144,10 +145,10 @@ class Progress:
             return
         stations = self._stations_of(trip)
         self._errands.ground(trip)
-        back_off_s = min(FIRST_BACK_OFF_S * 2 ** min(trip.refusals, 10), MAX_BACK_OFF_S)
+        pause_s = back_off_s(trip.refusals, FIRST_BACK_OFF_S, MAX_BACK_OFF_S)
         trip.refusals += 1
-        trip.not_before_s = board.now_s() + back_off_s
-        carrier.shunned_until_s = board.now_s() + 4 * back_off_s
+        trip.not_before_s = board.now_s() + pause_s
+        carrier.shunned_until_s = board.now_s() + 4 * pause_s
         if trip.refusals >= REFUSALS_TO_ALARM:
             task = trip.task
             cause = f"{carrier.name} keeps refusing to handle pallet {task.pallet}: {why}"

@@ -3,7 +3,7 @@
 Rules:
 - A reading that was expected counts at once. Any other must hold for a while first, since sensors flicker
   and a carrier's report may be a moment behind. Until it counts, nothing is sent to or from the station.
-- No reading is unknown, never empty.
+- No reading is unknown, never empty, and takes back each GO to or from the station that can be.
 - A pallet that nobody booked is left alone: it closes its station and raises an alarm.
 - A station with a sensor but no reader takes a new pallet for that of its oldest awaited task, unless a person
   has keyed in another. A station with neither shows what people and carriers have reported.
@@ -103,13 +103,14 @@ class Stations:
         board = self._board
         self._again_s = inf
         alarm = None
-        if station.occupied is not None:
-            settled = self._past(station.settled_s)
-            if settled and not station.occupied and station.facts.keyed:
-                self.key_in(station, None)
-            for guest in (board.timetable.coming_to(station.place), board.timetable.on(station.place)):
-                if guest and guest.flight and self._contradicts(station, guest) and settled:
-                    self._errands.recall(guest)
+        blind = station.occupied is None
+        settled = not blind and self._past(station.settled_s)
+        if settled and not station.occupied and station.facts.keyed:
+            self.key_in(station, None)
+        for guest in (board.timetable.coming_to(station.place), board.timetable.on(station.place)):
+            if guest and guest.flight and (blind or (settled and self._contradicts(station, guest))):
+                self._errands.recall(guest)
+        if not blind:
             if trip := board.timetable.on(station.place):
                 alarm = self._review_booked(station, trip, settled)
             if not board.timetable.on(station.place) and not board.timetable.coming_to(station.place):
