@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 
 DRILL := src/haulway/examples/drill
 
-.PHONY: compiled demo test soak lint
+.PHONY: compiled demo test soak lint covered
 
 demo: .venv/with-haulway
 	$(BIN)/haulway demo
@@ -18,6 +18,11 @@ test: compiled
 
 soak: compiled
 	$(BIN)/python -m pytest -m soak --timeout 0
+
+# Every branch of the safety gate is taken by the gate's own tests.
+covered: .venv/with-test
+	$(BIN)/python -m pytest -q tests/safety --cov=haulway.safety --cov-branch --cov-fail-under=100 \
+		--cov-report=term-missing:skip-covered
 
 lint: .venv/with-test .venv/with-lint
 	$(BIN)/ruff check
