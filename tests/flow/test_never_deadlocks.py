@@ -200,6 +200,9 @@ def order_among_four(tmp_path, vehicles, trips):
         (2, "34 12 23 14 12 41 43"),
         (3, "24 12 21 42 14 24 43 42"),
         (3, "12 12 21 12 12 21 31 41"),
+        (2, "12 42 24 24 32 12 13 43"),
+        (2, "14 12 13 14 42 24 23 41 43 32"),
+        (3, "34 43 21 34 12 34 21 21 24 14 41"),
     ],
 )
 def test_pallets_that_stand_on_each_others_destinations_arrive(tmp_path, vehicles, trips):
@@ -241,5 +244,39 @@ def test_a_pallet_rides_away_from_a_landing_that_the_floors_only_vehicle_waits_t
         await rig.until(lambda: "down" in rig.delivered_s)
         rig.put("B1_L2_01", None)
         await rig.finish()
+
+    run_virtual(main())
+
+
+def order_on_a_tower(tmp_path, text, trips):
+    (tmp_path / "site.toml").write_text(text)
+    rig = Rig(load_site(tmp_path / "site.toml"))
+    for number, trip in enumerate(trips.split()):
+        rig.order(f"T{number}", f"P{number}", *trip.split(">"))
+    return rig
+
+
+@pytest.mark.parametrize("crash_s", [None, 100])
+def test_pallets_pass_each_other_where_people_put_them_on_the_way(tmp_path, crash_s):
+    async def main():
+        trips = "BRIDGE>C1 LOW>A1 HIGH>A2 LOW>C2 BRIDGE>C2"
+        rig = order_on_a_tower(tmp_path, VENDOR_SITE, trips)
+        if crash_s:
+            rig.loop.call_later(crash_s, rig.crash)
+        await rig.finish()
+        assert_delivered(rig, 5)
+
+    run_virtual(main())
+
+
+def test_a_person_is_called_where_pallets_cannot_pass_each_other_on_their_way(tmp_path):
+    async def main():
+        lift = '[[lift]]\nname = "{0}{1}"\nstations = ["{0}", "{1}"]\ntransfer_s = 5\nstart_stop_s = 4\nfloor_s = 5\n'
+        stations = '[[station]]\nname = "A"\n[[station]]\nname = "D"\n'
+        text = stations + "".join(lift.format(*pair) for pair in ("AB", "BC", "CD"))
+        rig = order_on_a_tower(tmp_path, text, "B>D C>A")
+        await rig.until(lambda: rig.flow.alarms.active, 300)
+        [alarm] = rig.flow.alarms.active
+        assert (alarm.kind, alarm.subject in "BC") == ("no_room", True)
 
     run_virtual(main())

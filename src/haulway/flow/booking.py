@@ -20,6 +20,7 @@ from haulway.flow import search
 from haulway.flow.board import Board, CarrierState
 from haulway.flow.choices import Choices, Refuges
 from haulway.flow.errands import Errands
+from haulway.flow.jams import Jams
 from haulway.flow.steps import Act
 from haulway.flow.timetable import Aim, Place, Stay, Trip
 from haulway.flow.urgency import Urgency
@@ -33,7 +34,6 @@ MAX_REVISED = 64  # booked trips that one round may improve; they take turns
 NEW_TRIPS_WORK = 4000  # first bookings times trips, for one round; the rest waits for the next
 SET_OFF_MARGIN_S = 60
 RETRY_STUCK_S = 15
-NO_ROOM_S = 120
 RESTING_S = 600  # a vehicle that has gone to charge
 FAILING_S = 60  # a carrier in its grace
 MIN_WINDOW = 8  # waiting pallets booked for each fleet and map, on top of one for each vehicle
@@ -55,12 +55,11 @@ class Booking:
     def __init__(self, board: Board, errands: Errands) -> None:
         self._board = board
         self._errands = errands
-        self.refuges = Refuges(board)
+        self.refuges, self.jams = Refuges(board), Jams(board)
         self._rounds = 0
         self._retry_s = 0.0
         self._dice = random.Random(0)
         self._put_first: set[Trip] = set()  # in this round
-        self._blocked: list[str] = []
         self.unfinished = False  # some pallets were left for the next round
 
     def book(self) -> Iterator[None]:
@@ -74,8 +73,9 @@ class Booking:
         for trip in board.trips.values():
             if trip.flight and self._is_barred(trip):
                 self._errands.recall(trip)
+        self.jams.follow()
         yield
-        choices, urgency = Choices(board, self.refuges), Urgency(board)
+        choices, urgency = Choices(board, self.refuges, self.jams), Urgency(board)
         yield
         unbooked = yield from self._unbooked(choices, urgency)
         board.upset = False
@@ -85,26 +85,7 @@ class Booking:
             if (yield from self._attempt(unbooked, urgency)):
                 break
         board.to_rebook.clear()
-        self.watch_rings(choices.draining)
-
-    def watch_rings(self, draining: set[str]) -> None:
-        """Calls a person to each station that must be emptied, but whose pallet has had nowhere to go."""
-        board, blocked, long_ago_s = self._board, [], self._board.now_s() - NO_ROOM_S
-        for station in sorted(draining):
-            trip = board.timetable.on(board.stations[station].place)
-            if trip and len(trip.stays) == 1 and trip.stuck_s is not None and trip.stuck_s < long_ago_s:
-                blocked.append(station)
-                cause = (
-                    f"Pallets stand on each other's destinations, and there is no room to empty {station}."
-                )
-                remedy = (
-                    f"Take the pallets off {station}, and put none on it until others have arrived there."
-                )
-                board.alarms.sound("no_room", station, cause, remedy, trip.task.id, trip.task.pallet)
-        for station in self._blocked:
-            if station not in blocked:
-                board.alarms.clear("no_room", station)
-        self._blocked = blocked
+        yield from self.jams.review(choices.draining)
 
     def _is_barred(self, trip: Trip) -> bool:
         board, carrier = self._board, self._board.carrier_of(trip)
@@ -148,7 +129,9 @@ class Booking:
             ahead = trip.stays[fixed:]
             if ahead and (choices.pinned(trip, trip.stays[fixed - 1]) or any(map(self._is_closed, ahead))):
                 urgent[trip] = None
-            elif not (trip.started or trip.flight or ahead or len(trip.place.queue) > 1):
+            elif not (
+                trip.started or trip.flight or ahead or len(trip.place.queue) > 1 or self.jams.holds(trip)
+            ):
                 waiting += [trip] if retry or trip.stuck_s is None else []
             elif trip in board.to_rebook or (retry and not ahead):
                 urgent[trip] = None
@@ -247,7 +230,7 @@ class Booking:
         ]
         if not trips:
             return None
-        choices = Choices(board, self.refuges)
+        choices = Choices(board, self.refuges, self.jams)
         free_s, node, run_price = self._places(urgency)
         stays = [trip.stays[self._fixed(trip) - 1 :] for trip in trips]
         routes: list[tuple[int, ...]] = []

@@ -14,9 +14,9 @@ from itertools import islice
 from math import hypot
 
 from haulway.flow.board import Board
+from haulway.flow.jams import Jams, origin
 from haulway.flow.network import Route
 from haulway.flow.steps import Act
-from haulway.flow.tasks import LegStatus
 from haulway.flow.timetable import Aim, Place, Stay, Trip
 from haulway.site.model import Station
 
@@ -83,9 +83,8 @@ class Refuges:
 class Choices:
     """Made anew for each round."""
 
-    def __init__(self, board: Board, refuges: Refuges) -> None:
-        self._board = board
-        self._refuges = refuges
+    def __init__(self, board: Board, refuges: Refuges, jams: Jams) -> None:
+        self._board, self._refuges, self._jams = board, refuges, jams
         trips = board.trips.values()
         self.draining = _to_drain(board)
         self._wanted = {
@@ -95,13 +94,6 @@ class Choices:
             trip.task.destination for trip in trips if trip.started and trip.aim is Aim.DELIVER
         )
         self._heading = Counter(trip.task.destination for trip in trips if trip.booked)
-        self._faced = {  # the stations that a loaded vehicle cannot be booked onto
-            leg.destination
-            for trip in trips
-            if trip.stuck_s is not None and trip.aim is Aim.DELIVER and trip.place.name in board.site.fleet_of
-            for leg in trip.task.legs
-            if leg.status is LegStatus.RUNNING
-        }
 
     def pinned(self, trip: Trip, anchor: Stay) -> bool:
         """The pallet cannot be moved from its place now."""
@@ -144,6 +136,8 @@ class Choices:
         assert anchor.place
         if self.pinned(trip, anchor):
             return [((), WAITS_WELL)]
+        if self._jams.holds(trip):
+            return [(self._jams.steps(trip, anchor), 0.0), ((), WAITS_WELL)]
         choices: list[Choice] = []
         barred = task.destination in board.closed or self._refilled(task.destination)
         if trip.aim is Aim.DELIVER and (not barred or task.destination == anchor.place.name):
@@ -152,7 +146,7 @@ class Choices:
             choices += [((*self._steps(anchor, route), removal), 0.0) for route in routes]
         choices.append(((), self.ending_price(trip, anchor.place, anchor)))
         cornered = trip.stuck_s is not None or len(choices) == 1 or anchor.place.name in self.draining
-        if choices[-1][1] == IN_THE_WAY and cornered:
+        if choices[-1][1] == IN_THE_WAY and cornered and not self._jams.keeps_room_from(trip):
             choices += self._aside(trip, anchor)[:MAX_ASIDE_ROUTES]
         return choices
 
@@ -207,23 +201,18 @@ class Choices:
         )
         return ON_LAST_VEHICLES if len(waiting) + 1 < len(vehicles) or frees_one else IN_THE_WAY
 
-    def _origin(self, anchor: Stay) -> tuple[str, str | None]:
-        assert anchor.place
-        aboard = anchor.step.act in (Act.PICK, Act.SHIFT)
-        return (anchor.step.source, anchor.step.carrier) if aboard else (anchor.place.name, None)
-
     def _routes(self, anchor: Stay, stops: tuple[str, ...]) -> list[Route]:
-        source, aboard = self._origin(anchor)
+        source, aboard = origin(anchor)
         if any(stop in self._board.closed and stop != source for stop in stops[:-1]):
             return []
         return self._board.network.routes(source, stops, aboard)
 
     def _steps(self, anchor: Stay, route: Route) -> tuple[int, ...]:
-        return self._board.steps.along(route, anchor.step if self._origin(anchor)[1] else None)
+        return self._board.steps.along(route, anchor.step if origin(anchor)[1] else None)
 
     def _aside(self, trip: Trip, anchor: Stay) -> list[Choice]:
         board = self._board
-        source, aboard = self._origin(anchor)
+        source, aboard = origin(anchor)
         onward = board.register.network.routes(
             source, (*trip.stops, trip.task.destination), aboard, choice=False
         )
@@ -239,14 +228,8 @@ class Choices:
                     else []
                 )
                 choices += [((*self._steps(anchor, route), pick), price) for route in routes[:1]]
-        # The vehicle that should fetch it from a landing may be waiting to unload there. It then rides away.
-        rides = (
-            board.site.stations[source].carriers if not aboard and source in self._faced else [aboard or ""]
-        )
-        landings = (
-            stop for name in rides if name in board.site.lifts for stop in board.site.lifts[name].stations
-        )
-        stops = (source, *(hop.destination for hop in way), *landings)
+        lift = board.site.lifts.get(aboard or "")
+        stops = (source, *(hop.destination for hop in way), *(lift.stations if lift else ()))
         refuges = dict.fromkeys(refuge for stop in stops for refuge in self._refuges.near(stop))
         if not refuges and not choices and source in self.draining:  # any floor will do
             far = (refuge for stop in sorted(self._refuges.vital) for refuge in self._refuges.near(stop))

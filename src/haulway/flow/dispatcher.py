@@ -188,7 +188,8 @@ class Dispatcher:
         if board.trips:
             yield from self._book_if_due()
         else:
-            self._booking.watch_rings(set())
+            self._booking.jams.follow()
+            yield from self._booking.jams.review(set())
             self._errands.ahead = {}
         for trip in list(board.trips.values()):
             if not trip.flight:

@@ -162,9 +162,9 @@ class Operator:
 
     async def _look_for_pallet(self, alarm: Alarm) -> None:
         if alarm.task:
-            await self._locate(alarm.task)
+            await self._locate(alarm.task, doubted=alarm.subject == alarm.task)
 
-    async def _locate(self, task_id: str) -> None:
+    async def _locate(self, task_id: str, doubted: bool = False) -> None:
         plant = self._plant.plant
         task = await self._api.call(tasks.read_task, task_id)
         place = plant.where.get(task.pallet)
@@ -173,6 +173,8 @@ class Operator:
         if place is None or plant.in_transfer(place):
             return
         if belt := plant.site.conveyors.get(place):
+            if task.location == place and not doubted:
+                return  # it has gone on since the alarm, as it should
             place = next((end for end in (belt.destination, belt.source) if plant.has_room(end)), None)
             if place is None:
                 return
