@@ -10,12 +10,15 @@ import pytest
 
 from haulway.apps.faults.drill import Drill
 from haulway.apps.sim import Simulation
-from haulway.errors import RefusedError
+from haulway.errors import InputError, RefusedError
 from haulway.flow.network import Network
 from haulway.sim.clock import run_virtual
+from haulway.site.check import check_site
 from haulway.site.load import load_site
+from haulway.site.roadmap import Action, EdgeUse
 from haulway.site.task_list import ListedTask
 from tests.apps.rig import DRILL
+from tests.site.sketch import roadmap, row, site_on
 
 A, B, C, UP, LANDING = "B1_L1_01", "B1_L1_02", "B1_L1_BUFFER", "B1_L2_01", "B1_L1_HOIST1"
 
@@ -39,7 +42,7 @@ def stops_made(site, rows):
             stops.setdefault(move.pallet, []).append(move.destination)
 
     async def main():
-        with Simulation(site, [ListedTask(f"T{at}", *row) for at, row in enumerate(rows)]) as simulation:
+        with Simulation(site, [ListedTask(f"T{at}", *one) for at, one in enumerate(rows)]) as simulation:
             simulation.plant.plant.on_move.append(note)
             return await simulation.run()
 
@@ -93,7 +96,7 @@ def test_a_vehicle_that_loses_power_just_short_of_a_corner_does_not_jump_onto_it
 
     trace = io.StringIO()
     run_virtual(main())
-    poses = [row for row in map(json.loads, trace.getvalue().splitlines()) if row.get("vehicle") == "1-2-1"]
+    poses = [one for one in map(json.loads, trace.getvalue().splitlines()) if one.get("vehicle") == "1-2-1"]
     for one, other in pairwise(poses):
         assert other["t"] - one["t"] < 0.51 or (one["x"], one["y"]) == (other["x"], other["y"])
 
@@ -107,3 +110,17 @@ def test_the_operator_settles_a_pallet_that_was_picked_under_the_tag_of_the_next
 
     outcome = run_virtual(main())
     assert (outcome.delivered, outcome.waiting) == (2, {})
+
+
+def test_a_simulated_vehicle_does_an_action_that_only_its_makers_vehicles_have():
+    beep = EdgeUse(actions=(Action("LOWER_FORK_AND_BEEP", "SOFT", "REQUIRED"),))
+    site = site_on(roadmap(row("abc"), "a-b-c", "AC", uses={"bc": beep}), "a")
+    assert stops_made(site, [("P", "A", "C")]) == {"P": ["A", "C"]}
+
+
+@pytest.mark.parametrize("use", [EdgeUse(math.pi / 2), EdgeUse(1.0, "GLOBAL")])
+def test_a_layout_for_vehicles_that_drive_sideways_is_not_simulated(use):
+    site = site_on(roadmap(row("abc"), "a-b-c", "AC", uses={"bc": use}), "a")
+    assert any("cannot be simulated" in problem.text for problem in check_site(site))
+    with pytest.raises(InputError, match=r"fleet agv: .* sideways on bc"):
+        stops_made(site, [("P", "A", "C")])

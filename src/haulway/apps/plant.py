@@ -29,10 +29,11 @@ from haulway.sim.people import People
 from haulway.sim.plant import Plant
 from haulway.sim.shared import JoinedPlant, LonePlant, serve_guest
 from haulway.sim.trace import Trace
+from haulway.site.check import sideways_edges
 from haulway.site.model import Site
 from haulway.site.plc_map import plan_wiring
 from haulway.site.plc_signals import CONVEYOR, Device, plc_devices
-from haulway.site.problems import unknown
+from haulway.site.problems import some, unknown
 from haulway.site.task_list import ListedTask
 
 log = structlog.get_logger()
@@ -79,6 +80,13 @@ class SimulatedPlant:
         self.vendors = Stage(self.hardware, vendors if with_vendors else [])
         self.links: dict[str, Link] = {}
         self.plc_servers: list[PlcServer] = []
+        for fleet in site.fleets.values():
+            played = any(vehicle.simulated or not only_marked for vehicle in fleet.vehicles)
+            if played and (sideways := sideways_edges(site, fleet.name)):
+                raise InputError(
+                    f"{site.path}, fleet {fleet.name}: simulated vehicles drive only nose or tail first, "
+                    f"and the layout has them drive sideways on {some(sideways)}"
+                )
         for serial, vehicle in site.vehicles.items():
             if vehicle.start is None:
                 raise InputError(f"{site.path}: the roadmap has no room to start {serial}; give it a start")

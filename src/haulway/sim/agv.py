@@ -1,7 +1,8 @@
 """One simulated vehicle of a site: the real controller on a simulated body."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from haulway.clock import loop_speed
 from haulway.sim.agv_body import SimulatedBody
@@ -16,6 +17,7 @@ from haulway.sim.agv_parts import (
 from haulway.site.sections import Fleet
 from haulway.vehicle.config import Build, ControllerConfig, Motion
 from haulway.vehicle.controller import Controller
+from haulway.vehicle.jobs import ActionKind
 from haulway.vehicle.ports import Cargo, Hardware, Pose
 from haulway.vehicle.reporter import FleetLink
 
@@ -33,11 +35,11 @@ class SimulatedVehicle:
         *,
         wall_s: Callable[[], float] = time.time,
         node_id: str = "",
+        more_actions: Sequence[ActionKind] = (),
     ) -> None:
         """Needs a running loop. `node_id` is the node at `pose`."""
         self.serial = serial
-        self._wall_s = wall_s
-        config = self._config = ControllerConfig(
+        config = ControllerConfig(
             manufacturer=fleet.manufacturer,
             serial=serial,
             vda="2.0.0" if fleet.dialect == "vda-5050-lib" else fleet.version,
@@ -55,7 +57,7 @@ class SimulatedVehicle:
         self.plc = SimulatedPlc()
         self.battery = SimulatedBattery(fleet.battery, percent, self.plc)
         self.forks = SimulatedForks(serial, self.body, world, fleet.pick_s, fleet.drop_s)
-        self._hardware = Hardware(
+        hardware = Hardware(
             navigation=self.body,
             power=self.body,
             plc=self.plc,
@@ -63,7 +65,8 @@ class SimulatedVehicle:
             load_handler=self.forks,
             scanner=SimulatedScanner(self.body),
         )
-        self.controller = Controller(config, self._hardware, link, wall_s=wall_s)
+        self._boot = partial(Controller, config, hardware, more_actions=more_actions, wall_s=wall_s)
+        self.controller = self._boot(link)
         self.controller.execution.set_last_node(node_id, pose)
         self.body.watchers.append(self.battery.set_driving)
         self.battery.on_change = lambda: self.controller.review()
@@ -85,7 +88,7 @@ class SimulatedVehicle:
 
     def power_on(self, link: FleetLink) -> None:
         """After `power_off`: a new controller that knows no order and no node. Pose and load are kept."""
-        self.controller = Controller(self._config, self._hardware, link, wall_s=self._wall_s)
+        self.controller = self._boot(link)
         self.start()
 
     def set_load(self, pallet: str | None) -> None:

@@ -7,18 +7,32 @@ vehicle from a layout that was moved into the site knows only its own coordinate
 import asyncio
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 from haulway.sim.activity import Doing
 from haulway.sim.agv import SimulatedVehicle
 from haulway.sim.collisions import Collisions
 from haulway.sim.plant import Move, Obstacle, Plant
 from haulway.sim.trace import PoseAt
-from haulway.site.roadmap import Frame, Node
+from haulway.site.model import Site
+from haulway.site.roadmap import Edge, Frame, Node
+from haulway.vehicle.actions.catalog import BUILT_IN
+from haulway.vehicle.jobs import ActionKind
 from haulway.vehicle.ports import HardwareError, Pose
 from haulway.vehicle.reporter import FleetLink
 
 AT_DOCK_M = 0.2
+
+
+def _makers_actions(site: Site, fleet: str) -> list[ActionKind]:
+    """Stand-ins for the actions that the layout requires and that only the real vehicle has."""
+    elements: list[Node | Edge] = [*site.roadmap.nodes.values(), *site.roadmap.edges.values()]
+    actions = (action for one in elements if fleet in one.uses for action in one.uses[fleet].actions)
+    required = {action.type for action in actions if action.requirement == "REQUIRED"}
+    return [
+        ActionKind(name, "Simulated: it takes no time.", lambda job: None)
+        for name in sorted(required - {kind.name for kind in BUILT_IN})
+    ]
 
 
 class Floor:
@@ -35,6 +49,7 @@ class Floor:
                 for x in {math.floor(node.x - AT_DOCK_M), math.floor(node.x + AT_DOCK_M)}:
                     for y in {math.floor(node.y - AT_DOCK_M), math.floor(node.y + AT_DOCK_M)}:
                         self._docks.setdefault((node.map, x, y), []).append((node, station.name))
+        self._makers_actions = cache(partial(_makers_actions, plant.site))
         plant.on_move.append(self._pallet_moved)
 
     def add(self, serial: str, link: FleetLink) -> SimulatedVehicle:
@@ -53,7 +68,16 @@ class Floor:
                 break
         self._plant.add_carrier(serial)
         self._maps[serial] = node.map
-        vehicle = SimulatedVehicle(fleet, serial, pose, link, self, wall_s=self._wall_s, node_id=node_id)
+        vehicle = SimulatedVehicle(
+            fleet,
+            serial,
+            pose,
+            link,
+            self,
+            wall_s=self._wall_s,
+            node_id=node_id,
+            more_actions=self._makers_actions(fleet.name),
+        )
         self.vehicles[serial] = vehicle
         vehicle.body.on_motion = partial(self._motion, serial)
         self._motion(serial, vehicle.body.present_motion(), False)

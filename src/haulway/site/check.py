@@ -4,10 +4,12 @@ Between stations that no route links, a task is refused at once, so that is a wa
 would leave an accepted task, or a vehicle, stuck for good, and a station that no task could ever use.
 """
 
+import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from haulway.site.curves import ALONG_RAD
 from haulway.site.model import Fleet, Site, matches
 from haulway.site.problems import FileError, Problem, Problems, some
 from haulway.site.reach import Ground, PalletWays, grounds_of
@@ -54,18 +56,33 @@ def check_layout(path: Path, roadmap: Roadmap, problems: Problems) -> None:
             problems.warn(f"{path}, station {name}", "unreachable: no edge leads to it", dock.nodes)
 
 
+def sideways_edges(site: Site, fleet: str) -> list[str]:
+    """Those that only an omnidirectional vehicle can drive, which the simulator does not have."""
+    found = []
+    for edge in site.roadmap.edges.values():
+        if (use := edge.uses.get(fleet)) and use.orientation is not None:
+            courses = site.roadmap.path(edge, fleet).directions if use.orientation_type == "GLOBAL" else [0.0]
+            if any(abs(math.remainder(use.orientation - course, math.pi)) >= ALONG_RAD for course in courses):
+                found.append(edge.id)
+    return found
+
+
 def _check_fleet(site: Site, fleet: Fleet, problems: Problems) -> list[Ground]:
     place = f"{site.path}, fleet {fleet.name}"
     grounds, stranded = grounds_of(site, fleet.name)
     if not fleet.vehicles:
         problems.warn(place, "it has no vehicles")
+    if sideways := sideways_edges(site, fleet.name):
+        problems.warn(place, f"it cannot be simulated: its vehicles must drive sideways on {some(sideways)}")
     for serial in stranded:
         if start := site.vehicles[serial].start:
             problems.error(
                 f"{site.path}, vehicle {serial}", f"one-way trap: it gets stuck from {start}", [start]
             )
         else:
-            problems.error(f"{site.path}, vehicle {serial}", "no place to rest: every node is taken")
+            problems.error(
+                f"{site.path}, vehicle {serial}", "no place to rest: every node that it can leave is taken"
+            )
     for ground in grounds:
         who, inside = f"{site.path}, vehicles {some(ground.vehicles, 3)}", set(ground.nodes)
         rests = dict.fromkeys([*site.parking[fleet.name], *site.chargers[fleet.name]])

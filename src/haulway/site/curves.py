@@ -19,6 +19,7 @@ MAX_CONTROL_POINTS = 1000
 CHORDS_PER_SPAN = 24  # a quarter circle in one span then turns under 4 degrees a chord
 SAME_POINT_M = 1e-6
 CORNER_RAD = math.radians(1)  # where lanes meet at a larger angle, a vehicle stops and turns
+ALONG_RAD = 0.05  # an orientation this near to the lane's direction, or its opposite, is along it
 
 
 class Nurbs(msgspec.Struct, frozen=True, cache_hash=True):

@@ -5,9 +5,8 @@ from pathlib import Path
 
 from cyclopts import App
 
+from haulway.cli.commands.serve import Speed
 from haulway.errors import InputError
-
-MAX_SPEED = 1000
 
 
 def register(app: App) -> None:
@@ -25,7 +24,7 @@ def plant(
     share: str | None = None,
     tasks: Path | None = None,
     trace: Path | None = None,
-    speed: float = 1,
+    speed: Speed = 1,
     encoding: str | None = None,
 ) -> None:
     """Run a site's hardware in simulation, for a server to connect to.
@@ -55,7 +54,6 @@ def plant(
     from haulway.site.load import load_site
     from haulway.site.task_list import read_task_list
 
-    _check_speed(speed)
     log_to_stderr()
     loaded = load_site(site, encoding)
     listed = read_task_list(tasks, loaded, encoding=encoding) if tasks else []
@@ -71,7 +69,7 @@ def simulator(
     lose: float = 0,
     repeat: float = 0,
     seed: int = 0,
-    speed: float = 1,
+    speed: Speed = 1,
     encoding: str | None = None,
 ) -> None:
     """Simulate vendor fleets and HTTP hoists, at the loopback addresses that the site file gives them.
@@ -104,17 +102,11 @@ def simulator(
     from haulway.clock import run_at_speed
     from haulway.site.load import load_site
 
-    _check_speed(speed)
     if not (lose >= 0 and repeat >= 0 and lose + repeat <= 1):
         raise InputError("--lose and --repeat are shares: at least 0, and together at most 1")
     log_to_stderr()
     running = run_simulator(load_site(site, encoding), list(devices), join, lose, repeat, seed)
     print(json.dumps(run_at_speed(running, speed)))
-
-
-def _check_speed(speed: float) -> None:
-    if not 0 < speed <= MAX_SPEED:
-        raise InputError(f"--speed must be above 0 and at most {MAX_SPEED}, not {speed}")
 
 
 def io_list(

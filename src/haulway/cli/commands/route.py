@@ -12,24 +12,28 @@ def register(app: App) -> None:
     app.command(route)
 
 
-def route(site: Path, source: str, destination: str, /, *, json: bool = False) -> None:
+def route(
+    site: Path, source: str, destination: str, /, *, json: bool = False, encoding: str | None = None
+) -> None:
     """Show the legs of a pallet's trip on an empty site.
 
     Parameters
     ----------
-    site: Path
+    site
         The site file.
-    source: str
+    source
         The station that the pallet starts from.
-    destination: str
+    destination
         The station that it goes to.
-    json: bool
+    json
         Print one JSON object.
+    encoding
+        Of CSV files that are not UTF-8, such as gb18030.
     """
     from haulway.flow.network import Network
     from haulway.site.load import load_site
 
-    network = Network(load_site(site))
+    network = Network(load_site(site, encoding))
     try:
         hops = network.fastest(source, destination)
     except RefusedError as error:
