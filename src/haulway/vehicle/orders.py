@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from haulway.site.curves import Nurbs, Polyline, angle_between
+from haulway.site.curves import ALONG_RAD, Nurbs, Polyline, angle_between
 from haulway.vda5050.model import (
     Action,
     Edge,
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from haulway.vehicle.controller import Controller
 
 SLOWEST = 0.001  # m/s or rad/s
-ALONG_RAD = 0.05  # an orientation this near to the lane's direction, or its opposite, is along it
 
 
 class RejectionError(Exception):
