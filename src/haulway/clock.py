@@ -3,7 +3,7 @@
 import asyncio
 import selectors
 import time
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -38,6 +38,17 @@ def loop_speed() -> float:
 def run_at_speed(main: Coroutine[Any, Any, Result], speed: float) -> Result:
     with asyncio.Runner(loop_factory=None if speed == 1 else lambda: FastLoop(speed)) as runner:
         return runner.run(main)
+
+
+def after_the_others(callback: Callable[[], object], turns: int = 7) -> None:
+    """For the next slice of long work.
+
+    A report takes about this many turns of the loop to become a command, and must not wait for a slice in each.
+    """
+    if turns:
+        asyncio.get_running_loop().call_soon(after_the_others, callback, turns - 1)
+    else:
+        callback()
 
 
 def work_for(steps: Iterator[object], wall_s: float) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
-from haulway.clock import work_for
+from haulway.clock import after_the_others, work_for
 from haulway.journal import Journal
 from haulway.site.model import Site
 from haulway.traffic import bases
@@ -158,8 +158,8 @@ class Traffic:
             if retry_s < (self._timer.when() if self._timer else math.inf):
                 self._plan_at(retry_s)
         else:
-            self._planning = planning
-            self.wake()
+            self._planning, self._woken = planning, True
+            after_the_others(self._plan)
         changed, self.plans.changed = self.plans.changed, {}
         limited = range(len(self._movers)) if self._cleared else changed
         self._release(limited, everyone=bool(limited) or self._shaken)
