@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from math import inf
 from typing import TypeVarTuple
 
-from haulway.clock import work_for
+from haulway.clock import after_the_others, work_for
 
 SLICE_S = 0.004
 Arguments = TypeVarTuple("Arguments")
@@ -88,7 +88,7 @@ class Passes:
         try:
             if not work_for(steps, slice_s):
                 self._paused = steps
-                self._loop.call_soon(self._go_on, slice_s)
+                after_the_others(lambda: self._go_on(slice_s))
         finally:
             while self._news and not self._paused:
                 self._news.popleft()()

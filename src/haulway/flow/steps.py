@@ -20,6 +20,7 @@ from haulway.flow.network import REMEMBERED_TRIPS, Hop, Route
 from haulway.site.model import Fleet, Site
 
 MAX_BELT_PLACES = 12  # a longer conveyor is booked as if it held this many, to keep the search small
+RESERVED_RUNS = 1 << 26  # times in `run_s` before it has to grow
 BELT_TRANSFER_S = 1.0
 HANDLING_PRICE = 10.0  # in seconds of one pallet's delay: a second handling must earn its traffic
 LEARNING_SHARE = 0.2  # of each new observation of one leg
@@ -72,7 +73,9 @@ class Steps:
         self.seconds: search.Floats = np.zeros((64, 5))
         nodes_of = Counter(fleet for node in site.roadmap.nodes.values() for fleet in node.uses)
         width = 1 + max([0, *nodes_of.values(), *(len(lift.stations) for lift in site.lifts.values())])
-        self.run_s: NDArray[np.float32] = np.zeros((16, width), np.float32)
+        # Pages take memory only once they are written, and copying a large table would hold the loop.
+        rows = 1 + 2 * sum(len(station.carriers) for station in site.stations.values())
+        self.run_s: NDArray[np.float32] = np.zeros((min(rows, RESERVED_RUNS // width), width), np.float32)
         self.all: list[Step] = []
         self._by_key: dict[StepKey, Step] = {}
         self._rows: dict[tuple[str, str, bool], int] = {}
