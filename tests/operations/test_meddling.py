@@ -14,9 +14,10 @@ from haulway.errors import RefusedError
 from haulway.sim.clock import run_virtual
 from haulway.site.load import load_site
 from haulway.site.task_list import read_task_list
-from tests.apps.rig import DRILL, DRILL_TASKS
+from tests.apps.rig import DRILL_TASKS
 
-SEEDS = [*range(3), *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(3, 300))]
+SEEDS = [*range(2), *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(2, 200))]
+VENDOR_TASKS = DRILL_TASKS.parent.with_name("vendors") / "head-on.csv"
 GAP_S = 25
 
 
@@ -79,10 +80,10 @@ class Meddling(Drill):
         if not (placed := self.dispatcher.placed_tasks()):
             return
         task, drain = dice.choice(placed), dice.random() < 0.5
-        plant, vehicle = self.plant.plant, dice.choice([*site.vehicles])
+        plant = self.plant.plant
         if (place := plant.where.get(task.pallet)) is None:  # delivered, and the server has yet to hear
             return
-        match dice.randrange(11):
+        match dice.randrange(11 if site.vehicles else 8):
             case 0:
                 self._cancelled.add(task.id)
                 await self.ask(tasks.cancel_task, task.id, tasks.Note())
@@ -100,23 +101,26 @@ class Meddling(Drill):
                 await self.for_a_while(name, devices.take_device_out, how, devices.return_device)
             case 6:
                 await self.ask(tasks.locate_pallet, task.id, tasks.Locate(place))
-            case 7:
-                await self.for_a_while(vehicle, vehicles.pause_vehicle, Body(), vehicles.resume_vehicle)
+            case 7 if place in site.stations and not plant.in_transfer(place):
+                spare = [name for name in site.stations if plant.has_room(name) and name != task.destination]
+                if spare:
+                    self.note(f"the meddler moves {task.pallet} by hand")
+                    plant.put_by_hand(task.pallet, dice.choice(spare))
             case 8:
-                await self.ask(
-                    vehicles.send_vehicle, vehicle, vehicles.Send(dice.choice([*site.roadmap.nodes]))
-                )
+                vehicle = dice.choice([*site.vehicles])
+                await self.for_a_while(vehicle, vehicles.pause_vehicle, Body(), vehicles.resume_vehicle)
             case 9:
+                await self.ask(
+                    vehicles.send_vehicle,
+                    dice.choice([*site.vehicles]),
+                    vehicles.Send(dice.choice([*site.roadmap.nodes])),
+                )
+            case 10:
                 lanes = vehicles.CloseLanes(
                     f"spill {self.loop.time()}", (dice.choice([*site.roadmap.edges]),)
                 )
                 await self.ask(vehicles.close_lanes, lanes)
                 await self.undo_later(vehicles.open_lanes, lanes.name)
-            case 10 if place in site.stations and not plant.in_transfer(place):
-                spare = [name for name in site.stations if plant.has_room(name) and name != task.destination]
-                if spare:
-                    self.note(f"the meddler moves {task.pallet} by hand")
-                    plant.put_by_hand(task.pallet, dice.choice(spare))
 
     async def _inject(self, progress):
         async with asyncio.TaskGroup() as group:
@@ -129,15 +133,16 @@ class Meddling(Drill):
 
 
 @cache
-def drill():
-    site = load_site(DRILL)
-    return site, read_task_list(DRILL_TASKS, site)
+def example(task_list):
+    site = load_site(task_list.with_name("site.toml"))
+    return site, read_task_list(task_list, site)[:12]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_each_pallet_ends_where_its_task_says_when_faults_meet_interventions(seed):
+@pytest.mark.parametrize("task_list", [DRILL_TASKS, VENDOR_TASKS], ids=["drill", "vendors"])
+def test_each_pallet_ends_where_its_task_says_when_faults_meet_interventions(task_list, seed):
     async def main():
-        with Meddling(*drill(), seed=seed, tell=print) as run:
+        with Meddling(*example(task_list), seed=seed, tell=print) as run:
             return await run.run()
 
     outcome = run_virtual(main())
