@@ -33,7 +33,9 @@ async def reach(shift, stage):
 def test_a_cancelled_pallet_is_set_down_out_of_the_way_at_a_named_place(stage):
     async def scenario(shift):
         await reach(shift, stage)
-        await shift.do(tasks.cancel_task, "A", tasks.Note("order withdrawn"))
+        assert not (await shift.see(tasks.read_task, "A")).cancelling
+        answer = await shift.do(tasks.cancel_task, "A", tasks.Note("order withdrawn"))
+        assert answer.cancelling == (answer.status != "cancelled")
         await shift.end_of("A", "B")
         told, place = shift.ended["A"]
         assert (told["status"], told["note"]) == ("cancelled", "order withdrawn")

@@ -24,6 +24,7 @@ class Waiting(msgspec.Struct, frozen=True):
     sentence: str | None  # None once the task has ended
     chain: list[Link]  # this task, the one it waits for, and so on to the root cause
     eta_unix_s: float | None  # None while it depends on a person or a repair
+    cancelling: bool = False
 
 
 class Explainer:
@@ -44,7 +45,11 @@ class Explainer:
             cause = ahead.task if ahead else None
         first, *rest = chain.values()
         root = f"; at the root, task {rest[-1].task} {rest[-1].says}" if rest else ""
-        return Waiting(f"Task {task.id} {first.says}{root}.", [first, *rest], self._eta_unix_s(task))
+        trip = self._board.trips.get(task.id)
+        cancelling = trip is not None and trip.aim is Aim.SET_DOWN
+        return Waiting(
+            f"Task {task.id} {first.says}{root}.", [first, *rest], self._eta_unix_s(task), cancelling
+        )
 
     def carrier(self, carrier: CarrierState) -> str:
         why = self._carrier_trouble(carrier)

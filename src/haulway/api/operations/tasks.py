@@ -30,6 +30,7 @@ class TaskView(msgspec.Struct, kw_only=True):
     source: str = msgspec.field(name="from")
     destination: str = msgspec.field(name="to")
     status: TaskStatus
+    cancelling: bool  # it ends as cancelled once its pallet is set down
     priority: int
     type: Direction | None
     category: str | None
@@ -196,6 +197,7 @@ def view_of(call: Call, task: Task) -> TaskView:
         source=task.source,
         destination=task.destination,
         status=task.status,
+        cancelling=waiting.cancelling,
         priority=task.priority,
         type=task.type,
         category=task.category,

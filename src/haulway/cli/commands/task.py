@@ -162,7 +162,8 @@ def show_task(task: Json, remote: Remote) -> None:
     if remote.prints_json(task):
         return
     facts = ("id", "pallet", "from", "to", "status", "priority", "location", "note", "waiting_for")
-    print_fields(task, *facts, "eta_unix_s", "finished_unix_s")
+    shown = task | {"status": "cancelling"} if task["cancelling"] else task
+    print_fields(shown, *facts, "eta_unix_s", "finished_unix_s")
     if task["legs"]:
         print()
         print_table(task["legs"], "order", "carrier", "vehicle", "from", "to", "status")

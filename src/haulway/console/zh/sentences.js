@@ -127,6 +127,8 @@ export const SENTENCES = {
   "{0} is to pick pallet {1} at {2}.": "{0} 要在 {2} 取托盘 {1}。",
   "{0} is to drop pallet {1} at {2}.": "{0} 要在 {2} 放托盘 {1}。",
   "{0} {~1}, and all vehicles that could run into it wait.": "{0} {~1}，所有可能撞上它的车辆都在等待。",
+  "had its errand taken back": "的搬运指令已被撤回",
+  "was taken out of service": "已被停用",
   "hibernates": "正在休眠",
   "waits until {0} reports its place or is confirmed gone": "等待 {0} 报告位置或被确认已移走",
   "was moved without a position": "在没有定位的情况下被移动过",
