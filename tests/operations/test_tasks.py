@@ -109,3 +109,15 @@ async def test_an_idle_vehicle_waits_near_a_busy_source_for_its_next_pallet(shif
     assert (
         shift.simulation.loop.time() - first_s < first_s - 10
     )  # the first came all the way from its parking place
+
+
+@on_shift
+async def test_a_vehicle_that_is_called_off_on_its_last_metres_is_not_blamed_for_it(shift):
+    shift.order("A")
+    records = [vehicle.record for vehicle in shift.simulation.control.fleet.vehicles.values()]
+    await shift.until(lambda: shift.on_vehicle("A") and sum(len(one.attempts) for one in records) == 2)
+    await shift.do(tasks.redirect_task, "A", tasks.Redirect("B1_L1_03"))
+    while "A" not in shift.ended:
+        assert "refused" not in (shift.waits("A") or "")
+        await asyncio.sleep(0.2)
+    assert shift.stations_of("A") == [SOURCE, "B1_L1_03"]

@@ -111,7 +111,7 @@ class Errands:
         if wait:
             return
         flight = trip.flight = Flight()
-        trip.firm = False
+        trip.firm = trip.recalled = False
         if (carrier := board.carrier_of(trip)) and trip.stays[1].step.dock != search.NONE:
             board.locate(carrier)
             run_s = board.steps.run_to_s(trip.stays[1].step, carrier.node or 0)
@@ -140,7 +140,7 @@ class Errands:
         if trip.given_s is not None:
             settled = trip.flight.picked or trip.flight.doubt
             if settled or not (carrier and carrier.port and carrier.port.recall(self.command_ids(trip)[0])):
-                trip.firm = True
+                trip.firm = trip.recalled = True
                 return False
         self.ground(trip)
         return True

@@ -145,6 +145,15 @@ class Progress:
             return
         stations = self._stations_of(trip)
         self._errands.ground(trip)
+        if not trip.recalled:
+            self._back_off(trip, carrier, why)
+        board.set_trouble(trip, None)
+        board.rebook()
+        for station in stations:
+            self._stations.review(station)
+
+    def _back_off(self, trip: Trip, carrier: CarrierState, why: str) -> None:
+        board = self._board
         pause_s = back_off_s(trip.refusals, FIRST_BACK_OFF_S, MAX_BACK_OFF_S)
         trip.refusals += 1
         trip.not_before_s = board.now_s() + pause_s
@@ -154,10 +163,6 @@ class Progress:
             cause = f"{carrier.name} keeps refusing to handle pallet {task.pallet}: {why}"
             remedy = "See to the carrier, or take it out of service. Haulway keeps trying."
             board.alarms.sound("dispatch_refused", task.id, cause, remedy, task.id, task.pallet)
-        board.set_trouble(trip, None)
-        board.rebook()
-        for station in stations:
-            self._stations.review(station)
 
     def in_doubt(self, carrier: CarrierState, command_id: str, why: str) -> None:
         trip = self._errands.flights.get(command_id)

@@ -71,6 +71,7 @@ class Trip:
     given_s: float | None = None  # when the flight was stored, and so could leave
     reachable_s: float = inf  # when the flight's vehicle could be at its dock, were nobody in the way
     firm: bool = False  # the flight cannot be recalled
+    recalled: bool = False  # flow has asked for it back, so a refusal is no fault of the carrier
     refusals: int = 0
     not_before_s: float = 0.0  # backing off after a refusal
     set_off_s: float = 0.0  # leaving the source any earlier would only tie up a carrier
