@@ -280,3 +280,35 @@ def test_a_person_is_called_where_pallets_cannot_pass_each_other_on_their_way(tm
         assert (alarm.kind, alarm.subject in "BC") == ("no_room", True)
 
     run_virtual(main())
+
+
+def test_an_urgent_pallet_that_has_waited_for_hours_still_sets_off(tmp_path):
+    async def main():
+        rig = order_on_a_tower(tmp_path, VENDOR_SITE, "")
+        rig.do.set_outage("hoist", "out_of_service")
+        for priority in (1, 2, 3):
+            rig.order(f"T{priority}", f"P{priority}", f"A{priority}", f"C{priority}", priority)
+        await asyncio.sleep(2 * 3600)
+        rig.do.set_outage("hoist", None)
+        await rig.finish()
+        assert min(rig.delivered_s, key=rig.delivered_s.get) == "P3"
+
+    run_virtual(main())
+
+
+def test_a_held_pallet_that_is_then_cancelled_keeps_the_only_refuge(tmp_path):
+    async def main():
+        rig = Rig(load_site(Campus(buildings=1, floors=2, vehicles=1, stations=2).write(tmp_path)))
+        rig.order("T", "P", "B1_L1_01", "B1_L2_01")
+        rig.do.set_outage("B1_L1_01", "draining")
+        await rig.until(lambda: rig.where("P") in rig.site.vehicles)
+        task = rig.do.hold("T")
+        await asyncio.sleep(0.1)
+        booked = task.legs[0].destination
+        rig.do.cancel("T")
+        await asyncio.sleep(0.1)
+        assert task.legs[0].destination == booked == "B1_L1_02"
+        await rig.until(lambda: task.ended)
+        assert rig.where("P") == "B1_L1_02"
+
+    run_virtual(main())

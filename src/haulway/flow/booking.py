@@ -18,7 +18,7 @@ import numpy as np
 
 from haulway.flow import search
 from haulway.flow.board import Board, CarrierState
-from haulway.flow.choices import Choices, Refuges
+from haulway.flow.choices import PRICED_WEIGHT, Choices, Refuges
 from haulway.flow.errands import Errands
 from haulway.flow.jams import Jams
 from haulway.flow.steps import Act
@@ -241,16 +241,17 @@ class Booking:
             for row, trip in enumerate(trips)
             if (row + self._rounds * MAX_REVISED // 2) % len(trips) < MAX_REVISED or trip in unbooked
         ]
-        open_rows = set(revised)
+        open_rows, weights = set(revised), [urgency.weight(trip) for trip in trips]
         for row, (trip, mine) in enumerate(zip(trips, stays, strict=True)):
+            scale = max(weights[row] / PRICED_WEIGHT, 1)
             for route, price in choices.of(trip, mine[0]) if row in open_rows else ():
                 routes.append(route)
-                prices.append(price)
+                prices.append(scale * price)
             yield
             first_route.append(len(routes))
             ready_s.append(self._ready_s(trip, mine[0], free_s, node) - now_s)
             booked_prices.append(
-                choices.ending_price(trip, mine[-1].place, mine[0]) if mine[-1].place else 0.0
+                scale * choices.ending_price(trip, mine[-1].place, mine[0]) if mine[-1].place else 0.0
             )
         table = np.array(
             [*zip_longest(*routes, fillvalue=search.NONE), (search.NONE,) * len(routes)], np.int64
@@ -269,7 +270,7 @@ class Booking:
             np.array(run_price),
             steps.pace,
             np.array(ready_s),
-            np.array([urgency.weight(trip) for trip in trips]),
+            np.array(weights),
             np.array(revised, np.int64),
             np.array(first_route, np.int64),
             np.ascontiguousarray(table),

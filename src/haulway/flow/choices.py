@@ -21,6 +21,7 @@ from haulway.flow.timetable import Aim, Place, Stay, Trip
 from haulway.site.model import Station
 
 TIER = 1e7
+PRICED_WEIGHT = 1000  # a weightier trip pays more, or its seconds on the way would cost more than staying
 WAITS_WELL = 10 * TIER  # for ending anywhere but at the destination
 ON_VEHICLE, ON_BUFFER, ON_REFUGE, ON_DESTINATION, ON_LAST_VEHICLES, IN_THE_WAY = (
     WAITS_WELL + tier * TIER for tier in range(1, 7)
@@ -46,8 +47,13 @@ class Refuges:
                     self._of.setdefault((carrier, station.map), []).append(station)
         self.room = lru_cache(10_000)(self._room)
 
-    def near(self, name: str) -> list[Station]:
+    def near(self, name: str, trip: Trip) -> list[Station]:
         board, here = self._board, self._board.site.stations[name]
+
+        def others(station: Station) -> list[Stay]:
+            queue = board.stations[station.name].place.queue
+            return [stay for stay in queue if stay.trip is not trip or stay is trip.stays[0]]
+
         free = (
             station
             for carrier in here.carriers
@@ -55,12 +61,12 @@ class Refuges:
             if station.name not in board.closed
             and not board.register.awaited[station.name]
             and not board.stations[station.name].facts.resting
-            and all(stay is not stay.trip.stays[-1] for stay in board.stations[station.name].place.queue[-1:])
+            and all(stay is not stay.trip.stays[-1] for stay in others(station)[-1:])
         )
 
         def rank(station: Station) -> tuple[bool, bool, float]:
             apart_m = hypot((station.x or 0) - (here.x or 0), (station.y or 0) - (here.y or 0))
-            return not station.buffer, bool(board.stations[station.name].place.queue), apart_m
+            return not station.buffer, bool(others(station)), apart_m
 
         return sorted(dict.fromkeys(free), key=rank)[:REFUGES_TRIED]
 
@@ -230,13 +236,15 @@ class Choices:
                 choices += [((*self._steps(anchor, route), pick), price) for route in routes[:1]]
         lift = board.site.lifts.get(aboard or "")
         stops = (source, *(hop.destination for hop in way), *(lift.stations if lift else ()))
-        refuges = dict.fromkeys(refuge for stop in stops for refuge in self._refuges.near(stop))
+        refuges = dict.fromkeys(refuge for stop in stops for refuge in self._refuges.near(stop, trip))
         if not refuges and not choices and source in self.draining:  # any floor will do
-            far = (refuge for stop in sorted(self._refuges.vital) for refuge in self._refuges.near(stop))
+            far = (
+                refuge for stop in sorted(self._refuges.vital) for refuge in self._refuges.near(stop, trip)
+            )
             refuges = dict.fromkeys(islice(far, MAX_ASIDE_ROUTES))
         for refuge in refuges:
             place = board.stations[refuge.name].place
-            if place is not anchor.place:
+            if place is not anchor.place and not (trip.stops and refuge.name == trip.task.destination):
                 price = self.ending_price(trip, place, anchor)
                 choices += [
                     (self._steps(anchor, route), price) for route in self._routes(anchor, (refuge.name,))[:1]
