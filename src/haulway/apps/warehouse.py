@@ -76,7 +76,8 @@ class Warehouse:
     def _report(self, shipment: Shipment, removed: bool) -> None:
         station = shipment.destination if removed else shipment.source
         if station in self._unsensed:
-            request = partial(_remove if removed else _scan, station, shipment.pallet)
+            do = partial(_remove, self._loop.time()) if removed else _scan
+            request = partial(do, station, shipment.pallet)
             self._ask(f"station {station}", partial(_not_before, self._loop.time() + SCAN_S, request))
 
     def _ask(self, line: str, request: Request) -> None:
@@ -134,9 +135,9 @@ def _scan(station: str, pallet: str, control: Control) -> bool:
     return True
 
 
-def _remove(station: str, pallet: str, control: Control) -> bool:
+def _remove(removed_s: float, station: str, pallet: str, control: Control) -> bool:
     task = control.dispatcher.task_of_pallet(pallet)
-    if task and task.location is not None and task.destination == station:
+    if task and task.location is not None and task.created_unix_s < removed_s:
         return False  # the server has yet to hear of the drop, and would take the station for full ever after
     control.dispatcher.interventions.removal(station)
     return True

@@ -44,6 +44,10 @@ class Operator:
         self._calls: dict[asyncio.Task[None], None] = {}
         self._at_the_button = asyncio.Lock()  # they do not stop and resume at once
         self._unstored: dict[str, None] = {}  # holds that the database has yet to take
+        self._delivered_s: dict[str, float] = {}  # by pallet
+        plant.people.on_delivered.append(
+            lambda one: self._delivered_s.update({one.pallet: self._loop.time()})
+        )
         self._answers: dict[str, Callable[[Alarm], Awaitable[None]]] = {
             **dict.fromkeys(
                 ("no_read", "wrong_pallet", "unmatched_pallet", "pallet_ahead", "pallet_misplaced"),
@@ -168,8 +172,8 @@ class Operator:
         plant = self._plant.plant
         task = await self._api.call(tasks.read_task, task_id)
         place = plant.where.get(task.pallet)
-        if place is None and task.location is not None:
-            place = task.destination  # only the people there take a pallet out of the plant
+        if task.location is not None and task.created_unix_s < self._delivered_s.get(task.pallet, 0):
+            place = task.destination  # where it is by now, if anywhere, is the business of its next task
         if place is None or plant.in_transfer(place):
             return
         if belt := plant.site.conveyors.get(place):

@@ -12,6 +12,8 @@ from haulway.errors import InputError
 if TYPE_CHECKING:
     from haulway.site.model import Site
     from haulway.site.problems import Problem
+    from haulway.site.roadmap import Roadmap
+    from haulway.site.task_list import ListedTask
 
 ERRORS_FOUND = 2
 
@@ -47,28 +49,8 @@ def check(
     """
     import msgspec
 
-    from haulway.site.check import check_layout, check_site
-    from haulway.site.load import load_layout, load_site
-    from haulway.site.problems import Problems
-    from haulway.site.task_list import read_task_list
-
     picture = _picture_path(file, plot)
-    site, listed = None, []
-    if file.suffix.lower() in (".json", ".lif"):
-        if tasks:
-            raise InputError(f"{file}: --tasks needs a site file, not a layout alone")
-        gathered = Problems()
-        roadmap = load_layout(file, gathered)
-        check_layout(file, roadmap, gathered)
-        problems = gathered.found
-    else:
-        site = load_site(file, encoding)
-        roadmap, problems = site.roadmap, [*_unusable_settings(site), *check_site(site)]
-        if tasks:
-            listed = read_task_list(tasks, site, encoding=encoding)
-            problems = (
-                _without_route(site, tasks, [(t.id, t.source, t.destination) for t in listed]) + problems
-            )
+    site, roadmap, listed, problems = _examine(file, tasks, encoding)
     if picture:
         from haulway.site.plot import plot as draw
 
@@ -77,12 +59,8 @@ def check(
         except OSError as error:
             raise InputError(f"{picture}: {error.strerror}") from error
     errors = sum(problem.severity == "error" for problem in problems)
-    counts = {"nodes": len(roadmap.nodes), "edges": len(roadmap.edges)}
-    counts |= (
-        {"stations": len(site.stations), "vehicles": len(site.vehicles)}
-        if site
-        else {"stations": len(roadmap.docks)}
-    )
+    counts = {"nodes": len(roadmap.nodes), "edges": len(roadmap.edges), "stations": len(roadmap.docks)}
+    counts |= {"stations": len(site.stations), "vehicles": len(site.vehicles)} if site else {}
     if json:
         sys.stdout.buffer.write(
             msgspec.json.encode({**counts, "problems": problems, "tasks": listed}) + b"\n"
@@ -90,10 +68,8 @@ def check(
     else:
         for problem in problems:
             print(f"{problem.severity}: {problem.text}")
-        counts |= ({"tasks": len(listed)} if tasks else {}) | {
-            "errors": errors,
-            "warnings": len(problems) - errors,
-        }
+        counts |= {"tasks": len(listed)} if tasks else {}
+        counts |= {"errors": errors, "warnings": len(problems) - errors}
         summary = ", ".join(f"{count} {what[:-1] if count == 1 else what}" for what, count in counts.items())
         print(f"{file}: {summary}" + (f"; drawn in {picture}" if picture else ""))
     return ERRORS_FOUND if errors else 0
@@ -104,6 +80,26 @@ def schema() -> None:
     from haulway.site.writing import schema_text
 
     print(schema_text(), end="")
+
+
+def _examine(
+    file: Path, tasks: Path | None, encoding: str | None
+) -> "tuple[Site | None, Roadmap, list[ListedTask], list[Problem]]":
+    from haulway.site.check import check_layout, check_site
+    from haulway.site.load import load_layout, load_site
+    from haulway.site.problems import Problems
+    from haulway.site.task_list import read_task_list
+
+    if file.suffix.lower() in (".json", ".lif"):
+        if tasks:
+            raise InputError(f"{file}: --tasks needs a site file, not a layout alone")
+        roadmap = load_layout(file, gathered := Problems())
+        check_layout(file, roadmap, gathered)
+        return None, roadmap, [], gathered.found
+    site = load_site(file, encoding)
+    listed = read_task_list(tasks, site, encoding=encoding) if tasks else []
+    unroutable = _without_route(site, tasks, listed) if tasks else []
+    return site, site.roadmap, listed, [*unroutable, *_unusable_settings(site), *check_site(site)]
 
 
 def _picture_path(file: Path, plot: list[Path] | None) -> Path | None:
@@ -148,15 +144,15 @@ def _unusable_settings(site: "Site") -> "Iterator[Problem]":
                 yield Problem("error", str(error))
 
 
-def _without_route(site: "Site", path: Path, trips: list[tuple[str, str, str]]) -> "list[Problem]":
+def _without_route(site: "Site", path: Path, tasks: "list[ListedTask]") -> "list[Problem]":
     from haulway.errors import RefusedError
     from haulway.flow.network import Network
     from haulway.site.problems import MAX_ERRORS, Problem
 
     network, found = Network(site), []
-    for task, source, destination in trips:
+    for task in tasks:
         try:
-            network.fastest(source, destination)
+            network.fastest(task.source, task.destination)
         except RefusedError as refusal:
-            found.append(Problem("error", f"{path}, task {task}: {refusal.detail}"))
+            found.append(Problem("error", f"{path}, task {task.id}: {refusal.detail}"))
     return found[:MAX_ERRORS]

@@ -2,9 +2,14 @@
 
 import sys
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
 from cyclopts import App
+
+from haulway.errors import InputError
+
+if TYPE_CHECKING:
+    from haulway.site.campus import Campus
 
 QUESTIONS = {
     "buildings": "How many buildings",
@@ -66,16 +71,8 @@ def init(
     admin
         With --tls, the name of the safety administrator.
     """
-    from typing import get_args
+    from haulway.site.campus import Campus
 
-    from haulway.errors import InputError
-    from haulway.site.campus import Campus, Load
-    from haulway.site.sheets import MAX_ROWS
-    from haulway.site.task_list import task_list_text
-    from haulway.site.writing import SITE, site_texts, write_new
-
-    if not 1 <= tasks < MAX_ROWS:
-        raise InputError(f"--tasks must be 1 to {MAX_ROWS - 1}, not {tasks}")
     if host and not tls:
         raise InputError("--host is for the certificate, so it needs --tls")
     buildings, floors, hoists, vehicles = (
@@ -83,16 +80,29 @@ def init(
         for key, given in zip(QUESTIONS, (buildings, floors, hoists, vehicles), strict=True)
     )
     name = folder.resolve().name or "Site"
-    campus = Campus(buildings, floors, hoists, vehicles, stations, link, batteries, seed, name)
+    site = _write(
+        Campus(buildings, floors, hoists, vehicles, stations, link, batteries, seed, name), folder, tasks
+    )
+    if tls:
+        _secure(site, host, admin)
+    print(f"Try it: haulway sim {site} {folder / 'mixed.csv'}")
+
+
+def _write(campus: "Campus", folder: Path, tasks: int) -> Path:
+    from haulway.site.campus import Load
+    from haulway.site.sheets import MAX_ROWS
+    from haulway.site.task_list import task_list_text
+    from haulway.site.writing import SITE, site_texts, write_new
+
+    if not 1 <= tasks < MAX_ROWS:
+        raise InputError(f"--tasks must be 1 to {MAX_ROWS - 1}, not {tasks}")
     document, roadmap = campus.draw()
-    lists = {f"{load}.csv": task_list_text(campus.tasks(load, tasks, seed)) for load in get_args(Load)}
+    lists = {f"{load}.csv": task_list_text(campus.tasks(load, tasks, campus.seed)) for load in get_args(Load)}
     write_new(folder, site_texts(document, roadmap) | lists)
     count = sum(len(fleet["vehicles"]) for fleet in document["fleet"])
     print(f"Wrote {folder / SITE} with {len(roadmap.docks)} stations and {count} vehicles.")
     print(f"Task lists beside it: {', '.join(lists)}.")
-    if tls:
-        _secure(folder / SITE, host, admin)
-    print(f"Try it: haulway sim {folder / SITE} {folder / 'mixed.csv'}")
+    return folder / SITE
 
 
 def _ask(question: str, default: int) -> int:
