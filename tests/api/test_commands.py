@@ -170,3 +170,18 @@ def test_input_that_would_reach_something_else_is_refused_before_it_is_sent(serv
     assert "--limit" in haulway("task", "list", "--limit", "0", status=2)
     assert "1000" in haulway("task", "priority", "T1", "5000", status=2)
     assert "no such file" in haulway("token", "list", tmp_path / "tokkens.json", status=2)
+
+
+def test_a_terminal_in_another_encoding_still_stops_and_names_nothing_wrongly(server, haulway):
+    typed = os.fsdecode("火".encode("gbk"))
+    haulway("safety", "stop", "--reason", typed)
+    assert server.gate.held
+    assert "not UTF-8" in haulway("task", "show", typed, status=2)
+    assert "not UTF-8" in haulway("task", "create", "T", typed, SOURCE, DESTINATION, status=2)
+
+
+def test_the_address_of_a_console_page_will_do_and_a_password_in_it_is_not_repeated(server, haulway):
+    assert haulway("task", "list", "--server", f"{server.url}/#/tasks") == "none\n"
+    refused = haulway("task", "list", "--server", server.url.replace("//", "//me:hunter2@"), status=2)
+    assert "--token-file" in refused
+    assert "hunter2" not in refused

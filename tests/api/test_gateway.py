@@ -1,7 +1,9 @@
 """The gateway's rules, with no socket: callers here are descriptions of peers, remote ones too."""
 
 import json
+import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import jwt
 import msgspec
@@ -13,12 +15,13 @@ from haulway.api import gateway as gateway_module
 from haulway.api.gateway import Gateway, Listener
 from haulway.api.identity import Caller
 from haulway.api.policy import ACTUATE, OBSERVE, PUBLIC, RECOVER, STOP, Role
+from haulway.api.provision import secure_site
 from haulway.api.rpc.service import _peer_of
 from haulway.api.tokens import create_token, revoke_token
 from haulway.errors import InputError, RefusedError
 from haulway.safety import MemoryAudit
 from haulway.sim.clock import run_virtual
-from haulway.site.access import Access
+from haulway.site.access import Access, read_tokens
 from tests.api.keys import Keys, certificate, private_pem
 
 TLS = {"certificate_file": "c", "private_key_file": "k"}
@@ -36,6 +39,10 @@ def admit(gateway, policy, *, local=True, **credentials):
             return error.reason
 
     return run_virtual(main())
+
+
+def metric(gateway, name):
+    return next(each.samples for each in gateway.metrics() if each.name == name)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +129,7 @@ def test_anonymous_access_beyond_loopback_stays_visible():
     gateway = Gateway(Access(**TRUSTED), MemoryAudit())
     with gateway.listening(Listener("http", "http://192.0.2.7:8080", loopback=False)):
         assert "anyone who reaches http://192.0.2.7:8080" in gateway.describe().warnings[0]
-        assert gateway.metrics()[-1].samples == {("http", "true"): 1}
+        assert metric(gateway, "haulway_insecure_listener") == {("http", "true"): 1}
 
 
 def test_tokens_are_stored_hashed_and_created_and_revoked_without_a_restart(tmp_path):
@@ -236,3 +243,41 @@ def test_a_caller_over_its_rate_is_refused_but_may_still_stop(monkeypatch):
     assert admit(gateway, PUBLIC, local=False).peer == "far"
     monkeypatch.setattr(gateway_module, "monotonic", lambda: 8.0)
     assert admit(gateway, OBSERVE).policy is OBSERVE
+
+
+def test_a_changed_token_file_is_still_the_one_that_the_server_may_read(tmp_path):
+    path, link = tmp_path / "tokens.json", tmp_path / "link.json"
+    create_token(path, "old", "operator")
+    assert path.stat().st_mode & 0o777 == 0o600
+    group = 4711 if os.geteuid() == 0 else max([os.getegid(), *os.getgroups()])
+    os.chown(path, -1, group)
+    path.chmod(0o640)
+    link.symlink_to(path)
+    revoke_token(link, "old")
+    assert (read_tokens(path), path.stat().st_gid, path.stat().st_mode & 0o777) == ({}, group, 0o640)
+    assert sorted(tmp_path.iterdir()) == [link, path]
+
+
+def test_token_commands_at_the_same_time_lose_no_change(tmp_path):
+    path = tmp_path / "tokens.json"
+    create_token(path, "leaver", "operator")
+    with ThreadPoolExecutor(8) as pool:
+        jobs = [pool.submit(create_token, path, f"new{n}", "observer") for n in range(7)]
+        revoke_token(path, "leaver")
+    assert all(job.result() for job in jobs)
+    assert set(read_tokens(path)) == {f"new{n}" for n in range(7)}
+
+
+@pytest.mark.parametrize(
+    "names", [{"hosts": ["a..b"]}, {"hosts": ["plant:8443"]}, {"hosts": ["https://plant"]}, {"admin": "a/b"}]
+)
+def test_a_first_set_up_with_a_bad_name_writes_nothing(tmp_path, names):
+    with pytest.raises(InputError):
+        secure_site(tmp_path, **names)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_end_of_the_certificate_is_a_metric(tmp_path):
+    gateway = Gateway(Keys(tmp_path, "token").access, MemoryAudit())
+    left_s = metric(gateway, "haulway_certificate_expiry_timestamp_seconds")[()] - time.time()
+    assert round(left_s / 86_400) == 824

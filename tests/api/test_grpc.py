@@ -1,5 +1,6 @@
 import asyncio
 import json
+import socket
 import subprocess
 import sys
 from contextlib import asynccontextmanager
@@ -334,12 +335,33 @@ def test_revoking_a_token_ends_its_streams(tmp_path, monkeypatch):
     asyncio.run(main())
 
 
-def test_a_second_server_cannot_share_the_port():
+@pytest.mark.parametrize("address", ["127.0.0.1:0", "unix:grpc.sock"])
+def test_a_second_server_cannot_share_the_address(address, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with socket.socket(socket.AF_UNIX) as left_by_a_crash:
+        left_by_a_crash.bind("grpc.sock")
+
     async def main():
-        async with cell() as server:
+        async with cell(address=address) as server:
             with pytest.raises(InputError, match="in use"):
                 async with cell(address=server.address):
                     pass
+            assert (await server.system.StopAll(STOP)).header.success
+
+    asyncio.run(main())
+
+
+def test_key_files_may_be_saved_by_a_windows_editor(tmp_path):
+    keys = Keys(tmp_path, "certificate")
+    trusted = tmp_path / "trusted.crt"
+    trusted.write_bytes(keys.ca.read_bytes())
+    keys.ca = trusted
+    for name in ("server.crt", "server.key", "clients.crt"):
+        (tmp_path / name).write_text((tmp_path / name).read_text(), "utf-8-sig", newline="\r\n")
+
+    async def main():
+        async with cell(keys.access) as server, secure_channel(keys, server.address, "shift") as channel:
+            assert (await stub(channel, SYSTEM_SERVICE).StopAll(STOP)).header.success
 
     asyncio.run(main())
 

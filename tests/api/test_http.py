@@ -79,6 +79,8 @@ def test_an_id_may_hold_any_printable_character(http, name):
     assert http.post("tasks", json=task(name)).status_code == 201
     assert http.get(f"tasks/{quote(name, safe='')}").json()["id"] == name
     assert http.post(f"tasks/{quote(name, safe='')}/hold").json()["status"] == "held"
+    after_a_slash = f"{http.base_url.copy_with(path='/')}/api/v1/tasks/{quote(name, safe='')}"
+    assert http.get(after_a_slash).json()["id"] == name
     assert [each["id"] for each in http.get("tasks", params={"text": name}).json()["items"]] == [name]
 
 
@@ -126,6 +128,7 @@ def test_a_file_of_tasks_is_refused_with_every_faulty_row(http):
         ("GET", "tasks?after=x", (422, "BAD_CURSOR")),
         ("GET", "tasks/%00", (404, "TASK_NOT_FOUND")),
         ("GET", "events?wait_s=nan", (422, "INVALID_ARGUMENT")),
+        ("GET", "alarms?kind=webhook", (422, "INVALID_ARGUMENT")),
         ("GET", "pallets", (404, "NOT_FOUND")),
         ("DELETE", "tasks/once", (405, "METHOD_NOT_ALLOWED")),
         ("GET", "safety/stop-all", (405, "METHOD_NOT_ALLOWED")),
@@ -229,3 +232,49 @@ def test_a_body_is_read_although_the_client_offers_http_2(server, http, apart):
             response = HTTPResponse(connection.sock)
             response.begin()
             assert (response.status, json.loads(response.read()).get("id")) == (status, f"h2c-{apart}")
+
+
+@pytest.mark.parametrize("verb", ["HEAD", "OPTIONS"])
+def test_a_load_balancer_may_probe_with_head_or_options(server, http, verb):
+    assert http.request(verb, f"{server.url}/readyz?at=1").status_code == 200
+    server.not_ready = "the broker is away"
+    assert http.request(verb, f"{server.url}/readyz").status_code == 503
+    server.not_ready = None
+
+
+def test_head_and_options_answer_and_change_nothing(server, http):
+    head, whole = http.head("stations"), http.get("stations")
+    assert (head.content, head.headers["content-length"]) == (b"", str(len(whole.content)))
+    assert http.head("safety/stop-all").status_code == 405
+    assert "POST" in http.options("safety/stop-all").headers["allow"]
+    assert not server.gate.held
+
+
+@pytest.mark.parametrize(
+    "body", [b'{"reason": null}', b"'{}'", '{"reason": "火"}'.encode("gbk"), b'{"why": 1}']
+)
+def test_a_stop_of_everything_goes_ahead_whatever_its_body(server, http, body):
+    assert http.post("safety/stop-all", content=body).json()["proved"]
+    assert http.get("safety").json()["holds"][0]["reason"].startswith("not understood: the body")
+    assert refusal(http.post("dispatch/resume", content=body))[0] == 422
+    assert not http.post("dispatch/resume").json()["dispatch_held"]
+
+
+def test_a_change_that_is_refused_unread_is_audited_too(tmp_path):
+    with SiteServer(tmp_path) as server:
+        unread = server.http.post("tasks", json=task("x", pallet=17))
+        foreign = server.http.post("tasks", json=task("x"), headers={"origin": "https://elsewhere.example"})
+        entries = server.http.get("audit?limit=2").json()["items"]
+    assert {each["correlation_id"]: each["outcome"] for each in entries} == {
+        unread.headers["x-request-id"]: "INVALID_ARGUMENT",
+        foreign.headers["x-request-id"]: "FOREIGN_ORIGIN",
+    }
+
+
+def test_a_url_that_is_not_escaped_gets_a_problem_document(server):
+    with socket.create_connection(("127.0.0.1", httpx.URL(server.url).port), timeout=60) as connection:
+        connection.sendall("GET /api/v1/tasks?pallet=托盘 HTTP/1.1\r\nhost: localhost\r\n\r\n".encode())
+        with HTTPResponse(connection) as response:
+            response.begin()
+            assert (response.status, response.getheader("content-type")) == (400, "application/problem+json")
+            assert "percent-encode" in json.load(response)["detail"]

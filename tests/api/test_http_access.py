@@ -114,7 +114,7 @@ def test_each_role_is_refused_exactly_the_operations_above_it(tmp_path, authenti
                         http.get("safety")
                     continue
                 for each in OPERATIONS:
-                    # A query that nothing takes, so that no call that gets in does anything.
+                    # A query that nothing takes, so that no call that gets in does anything but stop.
                     status = http.request(
                         each.verb, server.url + re.sub("{.*}", "x", each.path) + "?x=x"
                     ).status_code
@@ -174,7 +174,12 @@ def test_a_standby_is_alive_and_refuses_all_else_and_holds_its_port():
         async with serve_standby(gateway, "127.0.0.1:0", lambda: "server A leads") as url:
             async with httpx.AsyncClient(base_url=url, verify=PLAIN, trust_env=False) as http:
                 assert (await http.get("/healthz")).status_code == 200
-                for verb, path in (("GET", "/"), ("GET", "/readyz"), ("POST", "/api/v1/safety/stop-all")):
+                for verb, path in (
+                    ("GET", "/"),
+                    ("OPTIONS", "/readyz"),
+                    ("GET", "/readyz"),
+                    ("POST", "/api/v1/safety/stop-all"),
+                ):
                     response = await http.request(verb, path)
                     assert (response.status_code, response.json()["detail"]) == (503, "server A leads")
             with pytest.raises(InputError, match="in use"):

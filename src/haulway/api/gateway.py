@@ -129,13 +129,15 @@ class Gateway:
         finally:
             self._listeners.remove(listener)
 
-    def admit(self, method: str, policy: Policy, caller: Caller) -> RequestContext:
-        """Raises RefusedError."""
-        principal, refusal = ANONYMOUS, None
+    def admit(
+        self, method: str, policy: Policy, caller: Caller, refusal: RefusedError | None = None
+    ) -> RequestContext:
+        """Raises RefusedError. `refusal` is the transport's own, which is counted and audited like any other."""
+        principal = ANONYMOUS
         if policy.kind is not Kind.STOP and not self._rate.allows(caller.peer):
             limit = self.access.max_requests_per_s
             refusal = RefusedError(RATE_LIMITED, f"more than {limit} requests in a second from {caller.peer}")
-        elif policy.role is not Role.NONE:
+        elif refusal is None and policy.role is not Role.NONE:
             try:
                 principal = self._authenticate(caller)
             except RefusedError as error:
@@ -173,8 +175,7 @@ class Gateway:
                 self._recovery_denied[
                     self.exposure, "local" if context.local else "remote", refusal.reason
                 ] += 1
-            if self._refusal_notes.allows(""):
-                self.record(context, refusal.reason, {"detail": refusal.detail})
+            self.record_refusal(context, refusal)
             raise refusal
         if context.policy.kind in (Kind.STOP, Kind.RECOVER):  # these take long, and the process may not last
             self.record(context, "BEGUN", {})
@@ -200,6 +201,11 @@ class Gateway:
 
     def may_recover(self, context: RequestContext) -> bool:
         return self.refusal(context, RECOVER) is None
+
+    def record_refusal(self, context: RequestContext, refusal: RefusedError) -> None:
+        """For a call that never reached its handler."""
+        if self._refusal_notes.allows(""):
+            self.record(context, refusal.reason, {"detail": refusal.detail})
 
     def record(self, context: RequestContext, outcome: str, facts: Mapping[str, object]) -> None:
         """`outcome` is "OK", "BEGUN" or a reason code."""
@@ -278,5 +284,12 @@ class Gateway:
                 "1 for a listener that has no sign-in",
                 ("protocol", "non_loopback"),
                 insecure,
+            ),
+            Metric(
+                "haulway_certificate_expiry_timestamp_seconds",
+                "gauge",
+                "When the server's certificate ends, and with it every client's way in",
+                (),
+                {(): self.tls.expires.timestamp()} if self.tls else {},
             ),
         ]

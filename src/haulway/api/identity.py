@@ -9,7 +9,7 @@ Rules:
 import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -38,7 +38,7 @@ class Caller:
     peer: str  # its host, from the socket
     local: bool
     encrypted: bool
-    bearer: str = ""
+    bearer: str = field(default="", repr=False)
     certificate_name: str = ""  # the common name, if the handshake verified one
     correlation_id: str = ""
 

@@ -2,7 +2,9 @@
 
 import ipaddress
 import os
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -11,11 +13,19 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from haulway.api.tokens import create_token
+from haulway.api.tokens import check_token_name, create_token
 from haulway.errors import InputError
 
 VALID = timedelta(days=825)  # the longest that Apple's browsers accept
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+DNS_NAME = re.compile(r"(\*\.)?[\w.-]+")
+
+
+def check_names(hosts: Sequence[str], admin: str) -> None:
+    """Raises InputError if `secure_site` would refuse them."""
+    check_token_name(admin)
+    for name in hosts:
+        _host_name(name)
 
 
 def secure_site(folder: Path, hosts: Sequence[str] = (), admin: str = "admin") -> tuple[dict[str, str], str]:
@@ -26,6 +36,7 @@ def secure_site(folder: Path, hosts: Sequence[str] = (), admin: str = "admin") -
         "private_key_file": "server.key",
         "token_file": "tokens.json",
     }
+    check_names(hosts, admin)
     write_certificate(folder / table["certificate_file"], folder / table["private_key_file"], hosts)
     return table, create_token(folder / table["token_file"], admin, "safety-admin")
 
@@ -55,7 +66,9 @@ def write_certificate(certificate_file: Path, key_file: Path, hosts: Sequence[st
 
 
 def _host_name(name: str) -> x509.GeneralName:
-    try:
+    with suppress(ValueError):
         return x509.IPAddress(ipaddress.ip_address(name))
-    except ValueError:
-        return x509.DNSName(name.encode("idna").decode())
+    with suppress(UnicodeError):
+        if DNS_NAME.fullmatch(encoded := name.encode("idna").decode().removesuffix(".")):
+            return x509.DNSName(encoded)
+    raise InputError(f"--host takes one name or IP address, with no scheme or port, not {name!r}")

@@ -1,11 +1,14 @@
 """Named static tokens. The file holds only hashes; a secret is shown once, when it is made."""
 
+import fcntl
 import hashlib
 import os
 import re
 import secrets
-import tempfile
+import stat
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import msgspec
@@ -21,38 +24,58 @@ def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
-def create_token(path: Path, name: str, role: RoleName, valid_days: float | None = None) -> str:
-    """Returns the secret."""
+def check_token_name(name: str) -> None:
     if not NAME.fullmatch(name) or name == "anonymous":
         raise InputError(f"a token cannot be named {name!r}: use up to 64 letters, digits and . _ @ -")
+
+
+def create_token(path: Path, name: str, role: RoleName, valid_days: float | None = None) -> str:
+    """Returns the secret."""
+    check_token_name(name)
     if valid_days is not None and not 0 < valid_days <= 36_500:
         raise InputError(f"a token is valid for more than 0 and at most 36500 days, not {valid_days:g}")
-    tokens = read_tokens(path)
-    if name in tokens:
-        raise InputError(f"{path}: a token named {name!r} exists; revoke it first")
     secret = f"hw_{secrets.token_urlsafe(32)}"
     now_s = round(time.time())
-    tokens[name] = Token(role, digest(secret), now_s, valid_days and now_s + valid_days * DAY_S)
-    _write(path, tokens)
+    with _editing(path) as tokens:
+        if name in tokens:
+            raise InputError(f"{path}: a token named {name!r} exists; revoke it first")
+        tokens[name] = Token(role, digest(secret), now_s, valid_days and now_s + valid_days * DAY_S)
     return secret
 
 
 def revoke_token(path: Path, name: str) -> None:
-    tokens = read_tokens(path)
-    if tokens.pop(name, None) is None:
-        raise InputError(f"{path}: no token is named {name!r}")
-    _write(path, tokens)
+    with _editing(path) as tokens:
+        if tokens.pop(name, None) is None:
+            raise InputError(f"{path}: no token is named {name!r}")
 
 
-def _write(path: Path, tokens: dict[str, Token]) -> None:
-    """A running server reads this file, so it is replaced whole and keeps its owner."""
+@contextmanager
+def _editing(path: Path) -> Iterator[dict[str, Token]]:
+    """One at a time, or the slower of two commands would bring back a token that the other has revoked."""
+    path = path.resolve()  # the server may know the file by the name that a link leads to
     try:
-        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=path.name, delete=False) as file:
-            file.write(msgspec.json.format(msgspec.json.encode(tokens)) + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists() and (old := path.stat()).st_uid != os.stat(file.name).st_uid:
-            os.chown(file.name, old.st_uid, old.st_gid)
-        os.replace(file.name, path)
+        with ExitStack() as stack:
+            stack.callback(os.close, folder := os.open(path.parent, os.O_RDONLY))
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            yield (tokens := read_tokens(path))
+            _replace(path, msgspec.json.format(msgspec.json.encode(tokens)) + b"\n")
+            os.fsync(folder)
     except OSError as error:
         raise InputError(f"{path}: cannot write the tokens: {error.strerror}") from error
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """A running server must never find half a file, nor one that it may no longer read."""
+    draft = path.with_name(f"{path.name}.{secrets.token_hex(4)}")
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            if path.exists():
+                old = path.stat()
+                os.chown(draft, old.st_uid, old.st_gid)
+                os.chmod(draft, stat.S_IMODE(old.st_mode))
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

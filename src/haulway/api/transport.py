@@ -1,5 +1,6 @@
 """TLS files, as both listeners need them."""
 
+import codecs
 import ssl
 from datetime import UTC, datetime
 from pathlib import Path
@@ -26,7 +27,7 @@ class Tls:
             self.context.load_cert_chain(certificate, key, password="")  # never ask at the terminal
         except (ValueError, ssl.SSLError) as error:
             raise InputError(
-                f"{certificate} and {key}: must be a certificate and its key, in plain PEM: {error}"
+                f"{certificate} and {key}: must be a certificate and its key, in PEM and with no password: {error}"
             ) from error
         self.expires = leaf.not_valid_after_utc
         if not leaf.not_valid_before_utc <= datetime.now(UTC) <= self.expires:
@@ -42,7 +43,8 @@ class Tls:
 
 
 def _read(path: Path) -> bytes:
+    """Without the mark that Windows editors put first: gRPC's library cannot read past it."""
     try:
-        return path.read_bytes()
+        return path.read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error

@@ -5,13 +5,17 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from http import HTTPStatus
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import quote, urlsplit
 
 from cyclopts import Group, Parameter
 
 from haulway.errors import InputError, RefusedError
+
+if TYPE_CHECKING:
+    import httpx
 
 CONNECT_TIMEOUT_S = 10
 REPLY_TIMEOUT_S = 620  # the longest that a stop or a recovery can be set to take, and a little more
@@ -53,6 +57,8 @@ class Remote:
         return self._call("GET", path, params=_given(query))
 
     def post(self, *path: str, **body: object) -> Json:
+        if isinstance(reason := body.get("reason"), str):  # a note in the wrong encoding must not fail a stop
+            body["reason"] = reason.encode(errors="replace").decode()
         return self._call("POST", path, json=_given(body))
 
     def _call(self, verb: str, path: tuple[str, ...], **content: Any) -> Json:
@@ -61,8 +67,8 @@ class Remote:
         if "" in path:  # as from a shell variable that is not set; it would name another route
             raise InputError("a name or an id is empty")
         base = self._base()
-        steps = "/".join(quote(step, safe="").replace(".", "%2E") for step in path)
         try:
+            steps = "/".join(quote(step, safe="").replace(".", "%2E") for step in path)
             response = httpx.request(
                 verb,
                 f"{base}/api/v1/{steps}",
@@ -71,33 +77,32 @@ class Remote:
                 **(self._secured() if base.lower().startswith("https:") else {"verify": False}),
                 **content,
             )
+        except UnicodeEncodeError as error:
+            raise InputError("an argument is not UTF-8; set the terminal to that encoding") from error
         except httpx.InvalidURL as error:
             raise InputError(f"--server {self.server}: {error}") from error
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            raise RefusedError(
-                "SERVER_UNREACHABLE", f"cannot reach {base}: {error}; is it running? --server names another"
-            ) from error
+            untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
+            hint = (
+                "--ca names the certificate to trust"
+                if untrusted
+                else "is it running? --server names another"
+            )
+            raise RefusedError("SERVER_UNREACHABLE", f"cannot reach {base}: {error}; {hint}") from error
         except httpx.TransportError as error:
             detail = f"{base} did not answer, so look before you repeat this; does it need https? {error}"
             raise RefusedError("NO_ANSWER", detail) from error
-        if not response.headers.get("content-type", "").endswith("json"):
-            raise RefusedError(
-                "NO_ANSWER", f"{base} answered {response.status_code}, and not as Haulway does"
-            )
-        answer = response.json()
-        if response.status_code == httpx.codes.UNPROCESSABLE_ENTITY:
-            raise InputError(f"{answer['detail']} ({answer['reason']})")
-        if response.is_error:
-            raise RefusedError(answer.get("reason", "NO_ANSWER"), answer.get("detail", response.text))
-        return answer
+        return _answer_in(response, base)
 
     def _base(self) -> str:
-        """The port is checked here, because one above 65535 would reach another."""
+        """The port is checked here, because one above 65535 would reach another. A console page's URL will do."""
         given = self.server if "://" in self.server else f"http://{self.server}"
+        if "@" in given:
+            raise InputError("--server takes no user or password; give --token-file, or set HAULWAY_TOKEN")
         with suppress(ValueError):
             parts = urlsplit(given)
             if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-                return given.rstrip("/").removesuffix("/api/v1")
+                return given.partition("#")[0].rstrip("/").removesuffix("/api/v1")
         raise InputError(f"--server {self.server!r}: expected http://HOST:PORT or https://HOST:PORT")
 
     def _secured(self) -> dict[str, Any]:
@@ -136,6 +141,24 @@ class Remote:
 
 
 LOCAL = Remote()
+
+
+def _answer_in(response: "httpx.Response", base: str) -> Json:
+    """A proxy on the way, or another program on the port, may answer anything."""
+    with suppress(ValueError, KeyError, TypeError):
+        answer = response.json()
+        if response.is_success:
+            return answer
+        reason, detail = answer["reason"], answer["detail"]
+        if response.status_code == HTTPStatus.UNPROCESSABLE_ENTITY:
+            raise InputError(f"{detail} ({reason})")
+        if (
+            response.status_code == HTTPStatus.UNAUTHORIZED
+            and "authorization" not in response.request.headers
+        ):
+            detail = "this server needs a token: give --token-file, or set HAULWAY_TOKEN"
+        raise RefusedError(reason, detail)
+    raise RefusedError("NO_ANSWER", f"{base} answered {response.status_code}, and not as Haulway does")
 
 
 def _given(fields: Mapping[str, object]) -> dict[str, object]:

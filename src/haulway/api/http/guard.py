@@ -20,14 +20,14 @@ from litestar.types import ASGIApp, Message, Receive, Scope, Send
 from haulway.addresses import is_loopback
 from haulway.api.gateway import Gateway, RequestContext
 from haulway.api.identity import Caller, bearer_of
-from haulway.api.operation import ROOT
-from haulway.api.policy import Policy
+from haulway.api.policy import PUBLIC, Policy
 from haulway.errors import RefusedError
 from haulway.safety.reasons import Reason
 
 Connection = ASGIConnection[Any, Any, Any, Any]
 
 SESSION_COOKIE = "__Host-haulway"
+PROBES = ("/healthz", "/readyz")  # HAProxy asks with OPTIONS, unless it is told otherwise
 PROXY_HEADERS = frozenset({b"forwarded", b"x-forwarded-for", b"x-real-ip", b"via"})
 EVERY_RESPONSE = [(b"x-content-type-options", b"nosniff"), (b"referrer-policy", b"same-origin")]
 # Only our own files load, nothing inline runs, and no script can turn text into markup.
@@ -57,10 +57,11 @@ def caller_of(connection: Connection) -> Caller:
 
 def _admit(gateway: Gateway, connection: Connection) -> None:
     scope, options = connection.scope, connection.route_handler.opt
+    if scope.get("method") == "OPTIONS":  # the router answers these itself, with the methods of the path
+        options = guarded("list_methods", PUBLIC)
     if "policy" not in options:
         raise RefusedError(Reason.PERMISSION_DENIED, "this method has no access policy")
     headers: dict[bytes, bytes] = dict(scope["headers"])
-    _check_browser(gateway, headers)
     bearer = bearer_of(headers.get(b"authorization", b"").decode("latin-1"))
     if not bearer and b"cookie" in headers:
         bearer = connection.cookies.get(SESSION_COOKIE, "")
@@ -75,7 +76,8 @@ def _admit(gateway: Gateway, connection: Connection) -> None:
         scope["state"].get("certificate_name", ""),
         headers.get(b"x-request-id", b"").decode("latin-1"),
     )
-    scope["state"]["context"] = gateway.admit(options["method"], options["policy"], caller)
+    refusal = _foreign_page(gateway, headers)
+    scope["state"]["context"] = gateway.admit(options["method"], options["policy"], caller, refusal)
 
 
 def guard_for(gateway: Gateway) -> Callable[[Connection, BaseRouteHandler], Awaitable[None]]:
@@ -85,12 +87,13 @@ def guard_for(gateway: Gateway) -> Callable[[Connection, BaseRouteHandler], Awai
     return guard
 
 
-def _check_browser(gateway: Gateway, headers: dict[bytes, bytes]) -> None:
+def _foreign_page(gateway: Gateway, headers: dict[bytes, bytes]) -> RefusedError | None:
     host = headers.get(b"host", b"localhost").decode("latin-1").lower()
     if gateway.authentication == "none" and not _is_ours(host, gateway.access.hosts):
-        raise RefusedError("FOREIGN_HOST", f"to use the name {host!r}, add it to `hosts` in [access]")
+        return RefusedError("FOREIGN_HOST", f"to use the name {host[:300]!r}, add it to `hosts` in [access]")
     if (origin := headers.get(b"origin")) and origin.decode("latin-1").partition("://")[2].lower() != host:
-        raise RefusedError("FOREIGN_ORIGIN", "a page from another origin may not call this server")
+        return RefusedError("FOREIGN_ORIGIN", "a page from another origin may not call this server")
+    return None
 
 
 @lru_cache(maxsize=64)
@@ -117,9 +120,13 @@ def with_edge(app: ASGIApp) -> ASGIApp:
                     headers.append((b"x-request-id", caller.correlation_id.encode()))
             await send(message)
 
-        if scope["path"].startswith(ROOT):
-            # Routed while still escaped, since an id may hold a slash.
-            scope["path"] = scope["raw_path"].decode("ascii")
-        await app(scope, receive, send_with_headers)
+        # A copy, since uvicorn must still know that the answer to a HEAD has no body.
+        routed: Any = dict(scope)
+        routed["path"] = scope["raw_path"].decode("ascii")  # still escaped, since an id may hold a slash
+        if routed["method"] == "HEAD" or (
+            routed["method"] == "OPTIONS" and routed["path"].rstrip("/") in PROBES
+        ):
+            routed["method"] = "GET"
+        await app(routed, receive, send_with_headers)
 
     return edge

@@ -44,6 +44,10 @@ def status_of(reason: str) -> int:
     return next(matching, 409)
 
 
+def problem(status: int, reason: str, detail: str) -> bytes:
+    return msgspec.json.encode(Problem(HTTPStatus(status).phrase, status, reason, detail))
+
+
 def respond(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
     if isinstance(error, RefusedError):
         status, reason, detail = status_of(error.reason), error.reason, error.detail
@@ -56,7 +60,7 @@ def respond(request: Request[Any, Any, Any], error: Exception) -> Response[bytes
         log.error("a request failed", path=request.scope["path"], exc_info=error)
         status, reason, detail = 500, Reason.INTERNAL_ERROR, "a fault in Haulway; the server's log has more"
     return Response(
-        msgspec.json.encode(Problem(HTTPStatus(status).phrase, status, reason, detail)),
+        problem(status, reason, detail),
         status_code=status,
         media_type=MEDIA_TYPE,
         headers=getattr(error, "headers", None) or HEADERS.get(status),

@@ -17,6 +17,8 @@ from haulway.api.backend import SafetyPlane
 from haulway.api.gateway import Gateway
 from haulway.api.http.guard import context_of, guarded
 from haulway.api.operation import Call, Operation
+from haulway.api.operations.safety import StopAll, stop_all
+from haulway.api.policy import PUBLIC, Kind
 from haulway.clock import loop_speed
 from haulway.errors import RefusedError
 from haulway.safety.reasons import Reason
@@ -33,18 +35,30 @@ def route_for(what: Operation[..., Any], plane: SafetyPlane, gateway: Gateway) -
     query_type = what.types.get("query")
     encode = msgspec.json.Encoder().encode
 
-    async def handle(request: Request[Any, Any, Any]) -> ASGIResponse:
+    async def read_arguments(request: Request[Any, Any, Any]) -> dict[str, Any]:
         arguments: dict[str, Any] = {name: unquote(value) for name, value in request.path_params.items()}
         if query_type:
             arguments["query"] = read_query(request, query_type)
-        elif request.scope["query_string"] and decoder:
-            raise RefusedError(Reason.INVALID_ARGUMENT, "this call takes its arguments in the body only")
+        elif request.scope["query_string"] and what.policy is not PUBLIC:  # monitors add a time stamp
+            raise RefusedError(Reason.INVALID_ARGUMENT, "this call takes no query")
         if decoder:
             body = await read_body(request, gateway.access.max_body_bytes)
             # No body has a field of any type, so decoding stops at the first level that is too deep.
             with _checking("the body"):
                 arguments["body"] = decoder.decode(body.removeprefix(codecs.BOM_UTF8).strip() or b"{}")
+        return arguments
+
+    async def handle(request: Request[Any, Any, Any]) -> ASGIResponse:
         call = Call(plane, gateway, context_of(request))
+        try:
+            arguments = await read_arguments(request)
+        except RefusedError as refusal:
+            if what is stop_all:  # its arguments are only notes, so what is wanted is beyond doubt
+                arguments = {"body": StopAll(reason=f"not understood: {refusal.detail}")}
+            else:
+                if what.policy.kind is not Kind.READ:
+                    gateway.record_refusal(call.context, refusal)
+                raise
         result = await what.run(call, **arguments)
         return ASGIResponse(
             body=encode(result),

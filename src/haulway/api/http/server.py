@@ -19,6 +19,7 @@ from haulway.api.gateway import Gateway, Listener
 from haulway.api.http.app import build_app, build_standby_app
 from haulway.api.http.console import console_routes
 from haulway.api.http.guard import with_edge
+from haulway.api.http.problems import MEDIA_TYPE, problem
 from haulway.api.usage import UsageMeter
 from haulway.clock import loop_speed
 from haulway.errors import InputError
@@ -55,14 +56,22 @@ class _Connection(HttpToolsProtocol):
         if head_bytes is not None and self.cycle is last_request:  # all of it was part of an unfinished head
             self._head_bytes = head_bytes + len(data)
             if self._head_bytes > MAX_HEAD_BYTES:
-                self.send_400_response(f"A request's line and headers have at most {MAX_HEAD_BYTES} bytes.")
+                self._refuse(f"a request's line and headers have at most {MAX_HEAD_BYTES} bytes")
             elif self._head_timer.cancelled():
                 self._await_head()
 
+    def send_400_response(self, msg: str) -> None:
+        self._refuse("this is not HTTP/1.1; in a URL, percent-encode spaces and all that is not ASCII")
+
+    def _refuse(self, detail: str) -> None:
+        body = problem(400, "BAD_REQUEST", detail)
+        head = f"content-type: {MEDIA_TYPE}\r\ncontent-length: {len(body)}\r\nconnection: close"
+        self.transport.write(f"HTTP/1.1 400 Bad Request\r\n{head}\r\n\r\n".encode() + body)
+        self.transport.close()
+
     def _should_upgrade(self) -> bool:
-        return (
-            True  # uvicorn then starts no request that asks for an upgrade, and leaves it to the next method
-        )
+        """uvicorn then starts no request that asks for an upgrade, and leaves it to the next method."""
+        return True
 
     def handle_websocket_upgrade(self) -> None:
         """Reads the request again without its `Upgrade`, for which the parser has skipped its body.
@@ -73,7 +82,7 @@ class _Connection(HttpToolsProtocol):
         assert isinstance(upgrade, httptools.HttpParserUpgrade)
         kept = [b"%b: %b" % header for header in self.headers if header[0] != b"upgrade"]
         if len(kept) == len(self.headers):
-            self.send_400_response("This server is no proxy.")
+            self._refuse("this server is no proxy")
             return
         line = b"%b %b HTTP/%b" % (
             self.parser.get_method(),

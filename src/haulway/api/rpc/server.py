@@ -1,8 +1,9 @@
 """The gRPC listener. It needs only a gateway and services, so a work cell runs it without a site."""
 
 import asyncio
+import socket
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import grpc
@@ -26,6 +27,8 @@ async def serve_grpc(gateway: Gateway, address: str, services: Sequence[Service]
     host = None if address.startswith("unix:") else split_address(address, any_free=True)[0]
     loopback = host is None or is_loopback(host)
     gateway.check_listener(address, loopback)
+    if host is None:
+        _check_socket_is_free(address)
     server = grpc.aio.server(
         handlers=[service.bind(gateway) for service in with_standard_services(services, gateway)],
         options=[
@@ -44,9 +47,8 @@ async def serve_grpc(gateway: Gateway, address: str, services: Sequence[Service]
         else:
             port = server.add_insecure_port(address)
     except RuntimeError as error:
-        raise InputError(
-            f"cannot serve gRPC on {address}: it is in use, or not of this host; choose another with --grpc"
-        ) from error
+        otherwise = "not of this host" if host else "its folder is missing or cannot be written"
+        raise _cannot_serve(address, f"it is in use, or {otherwise}") from error
     await server.start()
     bound = address if host is None else join_address(host, port)
     try:
@@ -54,6 +56,20 @@ async def serve_grpc(gateway: Gateway, address: str, services: Sequence[Service]
             yield bound
     finally:
         await server.stop(CLOSE_LIMIT_S)
+
+
+def _check_socket_is_free(address: str) -> None:
+    """gRPC would replace a live server's socket, and take all of its stops."""
+    if not (path := address.removeprefix("unix:").removeprefix("//")):
+        raise _cannot_serve(address, "it names no file")
+    with socket.socket(socket.AF_UNIX) as probe, suppress(OSError):
+        probe.setblocking(False)
+        probe.connect(path)
+        raise _cannot_serve(address, "it is in use")
+
+
+def _cannot_serve(address: str, cause: str) -> InputError:
+    return InputError(f"cannot serve gRPC on {address}: {cause}; choose another with --grpc")
 
 
 def with_standard_services(services: Sequence[Service], gateway: Gateway) -> list[Service]:

@@ -147,8 +147,9 @@ class _Guarded:
     def _admit(self, request: Any, rpc: Rpc) -> tuple[RequestContext, Any, Caller]:
         """Also returns what the handler is to be given as its request."""
         metadata: dict[str, Any] = dict(rpc.invocation_metadata() or ())
+        refusal = None
         if "origin" in metadata:  # only browsers send it
-            raise RefusedError(Reason.PERMISSION_DENIED, "a web page may not call this server")
+            refusal = RefusedError(Reason.PERMISSION_DENIED, "a web page may not call this server")
         peer, local = _peer_of(rpc.peer())
         caller = Caller(
             "grpc",
@@ -161,7 +162,7 @@ class _Guarded:
         )
         if self._gateway.authentication == "certificate":
             caller.certificate_name = next(iter(rpc.auth_context().get("x509_common_name", [b""]))).decode()
-        context = self._gateway.admit(self._path, self._policy, caller)
+        context = self._gateway.admit(self._path, self._policy, caller, refusal)
         return context, self._while_allowed(request, caller) if self._takes_stream else request, caller
 
     async def _while_allowed(self, messages: AsyncIterator[Any], caller: Caller) -> AsyncIterator[Any]:
