@@ -6,6 +6,7 @@ import pytest
 
 from haulway.errors import InputError
 from haulway.site.load import load_site
+from haulway.site.problems import unknown
 from haulway.site.site_file import json_schema
 from tests.site.sketch import EXAMPLES, FLEET_TOML, roadmap, row, site_on, write
 
@@ -199,3 +200,7 @@ def test_a_character_that_only_looks_like_toml_is_named(tmp_path, text, cause):
     (tmp_path / "site.toml").write_bytes(text.encode())
     with pytest.raises(InputError, match=cause):
         load_site(tmp_path / "site.toml")
+
+
+def test_a_name_that_only_looks_like_a_known_one_is_told_apart():
+    assert "accents are encoded differently" in unknown("station", "U\u0308bergabe", ["\u00dcbergabe"])

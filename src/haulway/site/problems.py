@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Literal
+from unicodedata import normalize
 
 import msgspec
 
@@ -68,6 +69,8 @@ def nearest(name: str, known: Collection[str], cutoff: float = 0.6) -> str | Non
 def suggestion(name: str, known: Collection[str]) -> str:
     """The end of a message about an unknown name; empty if no known one is near."""
     close = nearest(name, known)
+    if close and close != name and normalize("NFC", close) == normalize("NFC", name):
+        return f"; it looks like {close!r}, but its accents are encoded differently, so copy that name"
     return f"; did you mean {close!r}?" if close else ""
 
 
