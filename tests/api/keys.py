@@ -20,7 +20,7 @@ def private_pem(key):
     return key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
 
 
-def certificate(name, key, issuer_name, issuer_key, days=(-1, 1)):
+def certificate(name, key, issuer_name, issuer_key, days=(-1, 1), ca=False):
     def named(text):
         return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, text)])
 
@@ -31,7 +31,7 @@ def certificate(name, key, issuer_name, issuer_key, days=(-1, 1)):
         )
         .not_valid_before(now + timedelta(days=days[0]))
         .not_valid_after(now + timedelta(days=days[1]))
-        .add_extension(x509.BasicConstraints(ca=name == issuer_name, path_length=None), critical=True)
+        .add_extension(x509.BasicConstraints(ca=ca or name == issuer_name, path_length=None), critical=True)
         .sign(issuer_key, hashes.SHA256())
         .public_bytes(PEM)
     )

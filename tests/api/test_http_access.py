@@ -6,6 +6,7 @@ import ssl
 
 import httpx
 import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
 from litestar import get
 
 from haulway.api.backend import SafetyPlane
@@ -18,7 +19,7 @@ from haulway.api.tokens import revoke_token
 from haulway.errors import InputError
 from haulway.safety import MemoryAudit, SafetyGate
 from haulway.site.access import Access
-from tests.api.keys import Keys
+from tests.api.keys import Keys, certificate
 from tests.api.probe import Probe
 from tests.api.site_server import PLAIN, SiteServer
 
@@ -207,3 +208,14 @@ def test_a_safety_plane_alone_serves_the_safety_operations_and_no_others():
         gate.close()
 
     asyncio.run(main())
+
+
+def test_the_issuer_of_client_certificates_need_not_be_a_root(tmp_path):
+    keys, root = Keys(tmp_path, "certificate"), ec.generate_private_key(ec.SECP256R1())
+    (tmp_path / "clients.crt").write_bytes(certificate("clients", keys.issuer, "root", root, ca=True))
+    with SiteServer(tmp_path, keys.access) as server:
+        with client(server, keys, "shift") as http:
+            assert http.get("session").json()["principal"] == "shift"
+        keys.issuer = root
+        with client(server, keys, "shift") as http, pytest.raises(httpx.TransportError):
+            http.get("session")

@@ -127,6 +127,7 @@ async def test_a_backup_needs_no_file_beside_it_and_a_restore_leaves_it_as_it_is
     file = tmp_path / "backup"
     async with leading(f"sqlite:///{tmp_path}/site.db"):
         back_up(f"sqlite:///{tmp_path}/site.db", file)
+    assert file.stat().st_mode & 0o077 == 0
     content = file.read_bytes()
     restore(file, f"sqlite:///{tmp_path}/new.db")
     assert file.read_bytes() == content

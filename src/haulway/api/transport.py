@@ -36,6 +36,8 @@ class Tls:
             )
         if access.client_ca_file:
             self.context.verify_mode = ssl.CERT_REQUIRED
+            # As gRPC does: the issuer alone will do, without a root that would admit far more.
+            self.context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
             try:
                 self.context.load_verify_locations(access.client_ca_file)
             except ssl.SSLError as error:

@@ -67,6 +67,7 @@ class Remote:
         if "" in path:  # as from a shell variable that is not set; it would name another route
             raise InputError("a name or an id is empty")
         base = self._base()
+        secure = base.lower().startswith("https:")
         try:
             steps = "/".join(quote(step, safe="").replace(".", "%2E") for step in path)
             response = httpx.request(
@@ -74,7 +75,7 @@ class Remote:
                 f"{base}/api/v1/{steps}",
                 timeout=httpx.Timeout(REPLY_TIMEOUT_S, connect=CONNECT_TIMEOUT_S),
                 trust_env=False,  # a proxy meant for the internet must not see a plant's commands
-                **(self._secured() if base.lower().startswith("https:") else {"verify": False}),
+                **(self._secured() if secure else {"verify": False}),
                 **content,
             )
         except UnicodeEncodeError as error:
@@ -90,7 +91,8 @@ class Remote:
             )
             raise RefusedError("SERVER_UNREACHABLE", f"cannot reach {base}: {error}; {hint}") from error
         except httpx.TransportError as error:
-            detail = f"{base} did not answer, so look before you repeat this; does it need https? {error}"
+            lacking = "a --certificate that it trusts" if secure else "https"
+            detail = f"{base} did not answer, so look before you repeat this; does it need {lacking}? {error}"
             raise RefusedError("NO_ANSWER", detail) from error
         return _answer_in(response, base)
 

@@ -37,6 +37,7 @@ def back_up(address: str, file: Path) -> Copied:
         with tempfile.TemporaryDirectory(dir=file.parent, prefix=".haulway-backup-") as folder:
             draft = Path(folder) / "backup.db"
             copied = _copy(source, _database_at(draft), restoring=False)
+            draft.chmod(0o600)
             os.replace(draft, file)
         sync(file.parent)
     except OSError as error:
