@@ -112,6 +112,18 @@ async def test_pallets_arrive_although_people_put_others_on_their_destinations(r
 
 
 @scenario
+async def test_pallets_between_any_stations_arrive_or_a_person_is_called(rig, dice):
+    stations = list(rig.site.stations)
+    for number in range(12):
+        rig.order(f"T{number}", f"P{number}", *dice.sample(stations, 2))
+    await rig.until(
+        lambda: not rig.flow.open_tasks or any(alarm.kind == "no_room" for alarm in rig.flow.alarms.active),
+        20_000,
+    )
+    assert len(rig.delivered_s) + len(rig.flow.open_tasks) == 12
+
+
+@scenario
 async def test_pallets_arrive_after_breakdowns_outages_refusals_and_crashes(rig, dice):
     order_backlog(rig, dice, 25)
     await asyncio.sleep(1)

@@ -6,6 +6,7 @@ can spare, a buffer, or a refuge. The prices are tiers so far apart that no savi
 
 People refill a source as soon as it is empty, so it can be a destination only once its queue has gone. Where
 pallets stand on each other's destinations, the room to step aside all goes to the shortest of their queues.
+What these rules do not resolve is a jam, and its pallets are offered only the moves of its way out.
 """
 
 from collections import Counter

@@ -18,6 +18,8 @@ STANDSTILL_S = 20
 NO_ROOM_S = 120  # for one pallet that is stuck, and before a person is called
 MOVE_BOOKED_S = 45  # or the way out is given up
 SEARCH_AGAIN_S = 600  # although nothing seems to have changed
+# In arrangements. News waits for a search, so it is short while other pallets move.
+BUDGET, BUDGET_IN_STANDSTILL = 2000, 30_000
 QUEUE_SEEN = 6  # of the pallets that wait to be put on one source
 
 
@@ -65,8 +67,9 @@ class Jams:
         board = self._board
         if not board.trips or any(len(trip.stays) > 1 for trip in board.trips.values()):
             self._active_s = board.now_s()
-        if not self._moves and (jammed := self._jammed()):
-            yield from self._search(jammed)
+        standstill = board.now_s() > self._active_s + STANDSTILL_S
+        if not self._moves and (jammed := self._jammed(standstill)):
+            yield from self._search(jammed, BUDGET_IN_STANDSTILL if standstill else BUDGET)
         self._call_for_room(draining)
 
     def follow(self) -> None:
@@ -120,10 +123,10 @@ class Jams:
             and bool(self._route(trip))
         )
 
-    def _jammed(self) -> list[Trip]:
+    def _jammed(self, standstill: bool) -> list[Trip]:
         """With those that stand in their way."""
         board, now_s = self._board, self._board.now_s()
-        if now_s > self._active_s + STANDSTILL_S:
+        if standstill:
             return list(filter(self._can_arrive, board.trips.values()))
         stuck = [
             trip
@@ -136,17 +139,24 @@ class Jams:
         in_the_way = [other for other in map(board.timetable.on, ahead) if other and self._can_arrive(other)]
         return list(dict.fromkeys([*stuck, *in_the_way]))
 
-    def _search(self, jammed: list[Trip]) -> Iterator[None]:
+    def _search(self, jammed: list[Trip], budget: int) -> Iterator[None]:
         board, now_s = self._board, self._board.now_s()
         # Along a conveyor, the pallet that leaves first comes first.
         trips = sorted(filter(self._can_move, board.trips.values()), key=lambda trip: -trip.place.index)
         pallets = self._pallets(trips, jammed)
         taken = self._taken(trips, jammed)
-        arrangement = [pallet[1:] for pallet in pallets], taken, [c.down for c in board.carriers.values()]
+        arrangement = (
+            budget,
+            [pallet[1:] for pallet in pallets],
+            taken,
+            [c.down for c in board.carriers.values()],
+        )
         if arrangement == self._searched[0] and now_s < self._searched[1] + SEARCH_AGAIN_S:
             return
         self._searched = arrangement, now_s
-        self._moves += yield from WayOut(board, pallets, taken).search([trips.index(trip) for trip in jammed])
+        self._moves += yield from WayOut(board, pallets, taken).search(
+            [trips.index(trip) for trip in jammed], budget
+        )
         self._members = {move.task.id for move in self._moves} | {trip.task.id for trip in jammed}
         self._members |= {pallet.task.id for pallet in pallets if pallet.awaited}
         self._led_s = now_s

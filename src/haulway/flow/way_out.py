@@ -16,9 +16,10 @@ from haulway.flow.board import Board
 from haulway.flow.network import Route
 from haulway.flow.tasks import Task
 
-MAX_ARRANGEMENTS = 30_000
 PAUSE_EVERY = 100  # arrangements
 GUIDES = 4  # the pallets nearest to delivery, for which the search makes room
+BYSTANDERS_PRICE = 6  # in moves, for looking at the pallets that are not in the guides' way
+REFUGES_TRIED = 3  # the nearest free ones, for each move
 REFILL_PRICE = 2  # in moves: a pallet that people add takes room for good
 
 Pool = tuple[str, ...]  # the carriers of one fleet, lift or conveyor that can stand in for each other
@@ -63,15 +64,21 @@ class WayOut:
             cache(self._route_of),
         )
 
-    def search(self, goals: Collection[int]) -> Generator[None, None, list[Move]]:
-        """For the pallets with these numbers, and those that people have yet to add. Empty if it finds none."""
-        start = self._start
+    def search(self, goals: Collection[int], budget: int) -> Generator[None, None, list[Move]]:
+        """For the pallets with these numbers, and those that people have yet to add.
+
+        Empty if it finds none within a budget of so many arrangements.
+        """
+        start, everyone = self._start, set(range(len(self._pallets)))
         guides = sorted(goals, key=lambda number: self._estimate(start, [number]))[:GUIDES]
         came_by: dict[Arrangement, tuple[Arrangement, Move] | None] = {start: None}
-        frontier = [(0, 0, 0, start)]
-        while frontier and len(came_by) < MAX_ARRANGEMENTS:
-            _, _, spent, before = heapq.heappop(frontier)
-            for number, move in self._moves(before):
+        frontier = [(0, 0, 0, start, True)]
+        while frontier and len(came_by) < budget:
+            rank, turn, spent, before, first_look = heapq.heappop(frontier)
+            if first_look:  # on a large site, most pallets have nothing to do with it
+                heapq.heappush(frontier, (rank + BYSTANDERS_PRICE, turn, spent, before, False))
+            involved = self._involved(before, guides)
+            for number, move in self._moves(before, involved if first_look else everyone - involved):
                 if move.end == (move.task.destination, None, ()):
                     if number in goals or self._pallets[number].awaited:
                         moves = [move]
@@ -82,12 +89,26 @@ class WayOut:
                 elif (after := self._after(before, number, move)) not in came_by:
                     came_by[after] = before, move
                     cost = spent + 1 + REFILL_PRICE * (before.count(None) - after.count(None))
-                    heapq.heappush(
-                        frontier, (cost + self._estimate(after, guides), len(came_by), cost, after)
-                    )
+                    rank = cost + self._estimate(after, guides)
+                    heapq.heappush(frontier, (rank, len(came_by), cost, after, True))
                     if len(came_by) % PAUSE_EVERY == 0:
                         yield
         return []
+
+    def _involved(self, arrangement: Arrangement, guides: list[int]) -> set[int]:
+        """The guides, the pallets on their way, and those that have already moved."""
+        way: set[str | Pool] = set()
+        for number in guides:
+            for hop in self._route(arrangement[number], self._pallets[number].task.destination):
+                way |= {hop.destination, self._pool(hop.carrier, hop.source)}
+        return {
+            number
+            for number, spot in enumerate(arrangement)
+            if spot and (number in guides or spot != self._start[number] or self._place(spot) in way)
+        }
+
+    def _place(self, spot: Spot) -> str | Pool:
+        return self._pool(spot.aboard, spot.station) if spot.aboard else spot.station
 
     def _after(self, before: Arrangement, number: int, move: Move) -> Arrangement:
         after = list(before)
@@ -100,11 +121,7 @@ class WayOut:
         return [number for number in self._queues.get(station, ()) if arrangement[number] is None]
 
     def _use(self, arrangement: Arrangement) -> Counter[str | Pool]:
-        return Counter(
-            self._pool(spot.aboard, spot.station) if spot.aboard else spot.station
-            for spot in arrangement
-            if spot
-        )
+        return Counter(self._place(spot) for spot in arrangement if spot)
 
     def _estimate(self, arrangement: Arrangement, guides: list[int]) -> int:
         """Twice the moves that the nearest of them needs, with one or two for each pallet in its way."""
@@ -123,9 +140,10 @@ class WayOut:
 
         return 2 * min(map(moves, guides))
 
-    def _moves(self, arrangement: Arrangement) -> Iterator[tuple[int, Move]]:
+    def _moves(self, arrangement: Arrangement, numbers: set[int]) -> Iterator[tuple[int, Move]]:
         site, use = self._board.site, self._use(arrangement)
-        for number, (pallet, spot) in enumerate(zip(self._pallets, arrangement, strict=True)):
+        for number in sorted(numbers):
+            pallet, spot = self._pallets[number], arrangement[number]
             if not spot or (
                 pallet.behind is not None and arrangement[pallet.behind] == self._start[pallet.behind]
             ):
@@ -134,10 +152,10 @@ class WayOut:
                 pool = self._pool(carrier, spot.station)
                 if not spot.aboard and use[pool] >= len(pool):
                     continue
+                free = [name for name in self._reach(carrier, spot.station) if not use[name]]
                 ends = [
                     Spot(station, None, spot.stops[spot.stops[:1] == (station,) :])
-                    for station in self._reach(carrier, spot.station)
-                    if not use[station] and self._may_use(station, spot, pallet.task)
+                    for station in self._worth_trying(free, spot, pallet.task)
                 ]
                 if not spot.aboard and (carrier in site.fleets or carrier in site.lifts):
                     ends.append(spot._replace(aboard=carrier))
@@ -147,26 +165,32 @@ class WayOut:
                     ):
                         yield number, Move(pallet.task, carrier, spot, end)
 
-    def _may_use(self, name: str, spot: Spot, task: Task) -> bool:
-        board, station = self._board, self._board.site.stations[name]
-        if name == (*spot.stops, task.destination)[0]:
-            return True
-        kept_free = (name in board.in_cells or board.register.awaited[name]) and not station.handover
-        return name != task.destination and not kept_free
+    def _worth_trying(self, free: list[str], spot: Spot, task: Task) -> Iterator[str]:
+        board, refuges = self._board, 0
+        for name in free:
+            if name == (*spot.stops, task.destination)[0]:
+                yield name
+            elif name == task.destination:
+                continue  # people would take it away
+            elif board.site.stations[name].handover:
+                yield name
+            elif refuges < REFUGES_TRIED and not (name in board.in_cells or board.register.awaited[name]):
+                refuges += 1
+                yield name
 
     def _pool_at(self, carrier: str, station: str) -> Pool:
         working = self._board.working_at(carrier, station)
         return tuple(one.name for one in working if not (one.outage or one.name in self._taken))
 
     def _reach_of(self, carrier: str, source: str) -> list[str]:
+        """Nearest first."""
         board = self._board
-        return [
-            name
+        hop_s = {
+            name: board.network.hop_s(carrier, source, name)
             for name, station in board.site.stations.items()
-            if carrier in station.carriers
-            and not (name in self._taken or name in board.closed)
-            and board.network.hop_s(carrier, source, name) < inf
-        ]
+            if carrier in station.carriers and not (name in self._taken or name in board.closed)
+        }
+        return sorted((name for name in hop_s if hop_s[name] < inf), key=hop_s.__getitem__)
 
     def _route_of(self, spot: Spot, destination: str) -> Route:
         """The way that is open now; else the one that the site has, once all is in service."""
