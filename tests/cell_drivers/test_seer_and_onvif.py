@@ -104,6 +104,23 @@ async def test_a_task_that_times_out_within_the_vehicle_and_then_begins_is_stopp
     await bench.until(lambda: not vehicle.moving, "stopped")
 
 
+@benched(Seer)
+async def test_a_velocity_that_times_out_within_the_vehicle_does_not_outlive_a_stop(bench):
+    vehicle, answer, begun = bench.simulator, bench.simulator.answer, []
+
+    def timing_out(number, body):
+        if number != 2010:
+            return answer(number, body)
+        asyncio.get_running_loop().call_later(1, lambda: begun.append(answer(number, body)))
+        return b'{"ret_code":40100}'
+
+    vehicle.answer = timing_out
+    assert await bench.refusal(Drive(Velocity(0.5), 5)) is Reason.OUTCOME_UNKNOWN
+    assert (await bench.gate.stop_all()).proved
+    assert begun
+    assert not vehicle.moving
+
+
 def test_the_password_digest_is_the_one_in_onvifs_published_example():
     nonce = base64.b64decode("LKqI6G/AikKCQrN0zqZFlg==")
     assert password_digest(nonce, "2010-09-16T07:50:45Z", "userpassword") == "tuOSpGlFlIXsozq4HFNeeGeFLEI="

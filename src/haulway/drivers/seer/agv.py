@@ -3,7 +3,8 @@
 Rules:
 - A navigation is followed by an id of our own, since the vehicle's general status may still be the last one's.
   It counts as taken once the vehicle lists that id.
-- A velocity always has a duration, since the vehicle reads 0 as "for ever".
+- A velocity always has a duration, since the vehicle reads 0 as "for ever". One whose outcome is unknown
+  may yet begin, so a stop is repeated until that time is over.
 - A map that is being loaded cannot be called off, so the vehicle is not at rest until that has ended.
 """
 
@@ -36,6 +37,7 @@ REASONS = {
     **dict.fromkeys((40001, 40002, 40003, 40005, 40051), Reason.INVALID_ARGUMENT),
     40102: Reason.BACKPRESSURE,
 }
+STOP_AGAIN_S = 0.1
 
 
 class Options(HostOptions, frozen=True, kw_only=True):
@@ -50,7 +52,7 @@ class SeerAgv(Agv):
         self._client = SeerClient(SeerLine(options.host, options.status_port))
         self._task_id = ""  # of the navigation under way
         self._navigation = Navigation.IDLE
-        self._driven_until_s = 0.0
+        self._driven_until_s = self._may_begin_until_s = 0.0
         self._map = ""
 
     async def close(self) -> None:
@@ -112,6 +114,9 @@ class SeerAgv(Agv):
 
     async def stop(self) -> None:
         try:
+            while asyncio.get_running_loop().time() < self._may_begin_until_s:
+                await self._client.stop()
+                await asyncio.sleep(STOP_AGAIN_S * loop_speed())
             await self._client.stop()
         except (NotSentError, NoAnswerError) as error:
             raise ConnectionError(str(error)) from error
@@ -147,8 +152,14 @@ class SeerAgv(Agv):
 
     async def drive(self, velocity: Velocity, duration_s: float, permit: Permit) -> None:
         body = dict(zip(("vx", "vy", "w"), velocity, strict=True), duration=math.ceil(duration_s * 1000))
-        await self._command(Message.MOTION, body, permit)
-        self._driven_until_s = asyncio.get_running_loop().time() + duration_s * loop_speed()
+        now_s, speed = asyncio.get_running_loop().time, loop_speed()
+        try:
+            await self._command(Message.MOTION, body, permit)
+        except NoAnswerError:
+            self._may_begin_until_s = now_s() + wire.SHOW_LIMIT_S * speed
+            self._driven_until_s = self._may_begin_until_s + duration_s * speed
+            raise
+        self._driven_until_s = now_s() + duration_s * speed
 
     async def switch_map(self, name: str, permit: Permit) -> None:
         """A vehicle that is on that map is left alone, as loading it again would cost it its position."""
