@@ -1,5 +1,6 @@
 import pytest
 
+from haulway.drivers.plc.handshake import Command
 from haulway.sim.clock import run_virtual
 from tests.plc.rig import Rig, at, drop, pick, virtual
 
@@ -89,3 +90,60 @@ async def test_a_transfer_that_a_restarted_plc_has_forgotten_is_in_doubt_and_nev
     await rig.finished()
     assert rig.desk.news == [("in doubt", "in-A"), ("handled", "out-A")]
     assert rig.plant.where == {"A": "end", "B": "L3"}
+
+
+async def stopped_on_the_sill(rig):
+    """The simulated belt hands over in no time, so its PLC is made to show a transfer that takes some."""
+    await rig.online()
+    program = rig.plc._machines[1]
+    execute = program._execute
+
+    def slowly(prefix, command):
+        if command != Command.TAKE_IN:
+            return execute(prefix, command)
+        del program._execute
+        rig.plc.memory.publish("belt", {"in_straddling": True})
+        return None
+
+    program._execute = slowly
+    load(rig, "A")
+    await at(1)
+    assert (await rig.gate.stop_all()).proved
+
+
+@pytest.mark.parametrize("server_down", [False, True])
+@virtual
+async def test_a_transfer_that_was_finished_by_hand_does_not_take_the_next_pallet(rig, server_down):
+    await stopped_on_the_sill(rig)
+    if server_down:
+        rig.crash()
+    rig.plant.take_by_hand("A")
+    rig.plant.put_by_hand("B", "L3")
+    rig.plc.memory.publish("belt", {"in_straddling": False})
+    if server_down:
+        rig.start()
+    await at(1)
+    assert not rig.control.carriers["belt"].recall("in-A")
+    await rig.gate.resume("tester")
+    await at(5)
+    assert (rig.desk.news[0], rig.plant.where) == (("in doubt", "in-A"), {"B": "L3"})
+
+
+@virtual
+async def test_a_transfer_that_was_stopped_on_the_sill_is_finished_after_resume(rig):
+    await stopped_on_the_sill(rig)
+    rig.plant.on_move.append(lambda _: rig.plc.memory.publish("belt", {"in_straddling": False}))
+    await rig.gate.resume("tester")
+    await rig.finished()
+    assert rig.desk.news == [("handled", "in-A"), ("handled", "out-A")]
+
+
+@virtual
+async def test_a_belt_is_not_run_on_under_a_pallet_that_was_left_on_its_sill(rig):
+    load(rig, "first")
+    await at(5)
+    await stopped_on_the_sill(rig)
+    rig.desk.direct("belt")
+    await rig.gate.resume("tester")
+    await at(1)
+    assert (rig.belt.moving, rig.desk.alarm_kinds) == (False, {"pallet_on_sill"})

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -78,6 +79,55 @@ async def test_a_tag_that_a_reader_has_kept_is_not_given_to_the_next_pallet(rig)
         rig.control.read_again("L2")
         await at(1)
         assert rig.desk.sensed["L2"] == (True, tag)
+
+
+HERE, GONE = {"occupied": True}, {"occupied": False}
+
+
+@pytest.mark.parametrize(
+    ("steps", "tag"),
+    [
+        ([GONE, "server restart", HERE], None),
+        ([GONE, {"reads": 2}, HERE], None),  # read once more as it left
+        ([GONE, {"reads": 0}, HERE], None),  # the PLC has restarted, and the reader has not
+        ([GONE, {"tag": "B", "reads": 2}, HERE], "B"),  # read as it came
+        ([GONE, HERE, {"reads": 2}], "A"),  # the same pallet is back
+        (["server restart"], "A"),
+    ],
+)
+@virtual
+async def test_a_pallet_has_only_a_tag_that_was_read_for_it(rig, steps, tag):
+    for step in [{**HERE, "tag": "A", "reads": 1}, *steps]:
+        if step == "server restart":
+            rig.crash()
+            rig.start()
+        else:
+            rig.plc.memory.publish("L1", step)
+        await at(5)
+    assert rig.desk.sensed["L1"] == (True, tag)
+
+
+def test_a_stop_is_not_proved_while_a_door_may_still_be_closing(site):
+    async def main():
+        rig = Rig(replace(site, doors={"gate": Door(name="gate", edges=(), open_s=5)})).start()
+        door = rig.control.doors["gate"]
+        door.request(True)
+        await rig.until(lambda: door.is_open)
+        door.request(False)
+        await at(1)
+        began_s = rig.loop.time()
+        assert (await rig.gate.stop_all()).proved
+        assert rig.loop.time() - began_s == pytest.approx(4)
+
+    run_virtual(main())
+
+
+@pytest.mark.parametrize(("address", "needed"), [("hr:7.0", True), ("coil:3", True), ("di:3", False)])
+def test_a_stop_input_in_a_programs_memory_needs_that_programs_heartbeat(tmp_path, address, needed):
+    more = FIRE + '[[plc]]\nname = "panel"\nurl = "modbus://panel.example"\n'
+    more += f'[[signal]]\ndevice = "fire"\nsignal = "all_clear"\naddress = "{address}"\nplc = "panel"\n'
+    with pytest.raises(InputError, match=r"panel .* heartbeat") if needed else nullcontext():
+        write_site(tmp_path, more)
 
 
 def test_stations_with_a_reader_a_sensor_and_neither_have_only_their_own_signals(tmp_path):

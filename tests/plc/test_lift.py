@@ -1,5 +1,7 @@
 """One trip throughout: the car fetches P1 from L2 (9 s ride, 10 s in) and takes it to L3 (9 s, 10 s out)."""
 
+import asyncio
+
 import pytest
 
 from haulway.drivers.plc.handshake import LAST_SEQ, Command, after
@@ -291,3 +293,32 @@ async def test_in_manual_mode_it_gets_no_command_and_back_in_automatic_it_works(
     rig.hoist.set_manual(False)
     await rig.finished()
     assert [place for place, _ in rig.moves] == ["hoist", "L3"]
+
+
+@virtual
+async def test_a_car_that_has_lost_its_floor_is_not_sent_off_with_a_pallet_on_its_sill(rig):
+    rig.carry()
+    await at(12)
+    await rig.gate.stop_all()
+    program = rig.plc._machines[0]
+    program._inputs = lambda: {"floor": 0, "straddling": True}
+    rig.plc.restart()
+    await rig.gate.resume("tester")
+    await at(5)
+    assert (rig.plc.memory.values["hoist"]["command"], rig.desk.alarm_kinds) == (0, {"pallet_on_sill"})
+
+
+@virtual
+async def test_a_restore_that_is_cut_short_before_its_commit_leaves_the_hoist_free(rig):
+    await rig.online()
+    rig.hoist.break_down()
+    await at(1)
+    restoring = asyncio.ensure_future(rig.control.carriers["hoist"].restore())
+    rig.journal.set_writable(False)
+    await at(1)
+    restoring.cancel()
+    rig.journal.set_writable(True)
+    await at(1)
+    assert rig.hoist.fault
+    await rig.control.reset_fault("hoist", "tester")
+    assert not rig.hoist.fault

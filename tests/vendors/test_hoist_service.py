@@ -1,5 +1,6 @@
 import pytest
 
+from haulway.drivers.services import messages
 from haulway.sim.clock import run_virtual
 from tests.plc.rig import at, drop, pick
 from tests.vendors.rig import Rig, hoist_text
@@ -73,5 +74,28 @@ def test_a_fault_is_reset_through_the_service():
         assert rig.desk.reports["hoist"].why == "has fault 7"
         await rig.carrier.reset_fault("tester")
         await delivered_once(rig)
+
+    run_virtual(main())
+
+
+@pytest.mark.parametrize("unanswered", [messages.FREE, messages.DISPATCH])
+def test_a_stop_waits_behind_no_request_that_is_unanswered(unanswered):
+    async def main():
+        rig = Rig(hoist_text()).start()
+        await rig.online()
+        receive, car = rig.simulator.receive, rig.hardware.lifts["hoist"]
+
+        def losing(path, body):
+            reply = receive(path, body)
+            return None if path == unanswered and car.moving else reply
+
+        rig.simulator.receive = losing
+        rig.desk.direct("hoist", pick("L3"))
+        await at(0.1)
+        assert car.moving
+        stop = rig.gate.stop_all()
+        await at(0.1)
+        assert not car.moving
+        assert (await stop).proved
 
     run_virtual(main())

@@ -17,7 +17,7 @@ class Plc(Section, frozen=True, kw_only=True):
     url: Annotated[Name, Meta(examples=["modbus://plc:502", "opc.tcp://plc:4840", "s7://plc"])] | None = None
     default_map: bool = False  # it runs the default register map, for all signals that have no address
     scan_ms: Annotated[int, Meta(ge=10, le=1000)] = 100
-    timeout_s: Annotated[float, Meta(ge=0.1, le=10)] = 2  # for a reply, and for a change of its heartbeat
+    timeout_s: Annotated[float, Meta(ge=0.1, le=10)] = 2  # for a scan, and for a change of its heartbeat
     word_order: Order = "high-first"  # of the two halves of a u32
     byte_order: Order = "high-first"  # within each word, in text too
     max_gap_bytes: Annotated[int, Meta(ge=0, le=250)] = 0  # unused memory that one block read may span

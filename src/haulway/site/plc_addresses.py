@@ -69,6 +69,18 @@ class Signal:
     leads: bool = False  # when it changes, all other signals are read after it
     follows: str | None = None  # read only when this counter of the device changes, or while this bit is set
     meaning: str = ""
+    read_back: bool = False  # an output that is scanned too, since a PLC that restarts clears it
+
+    @property
+    def needs_word(self) -> bool:
+        """It counts up to 32767."""
+        return self.kind != "bit" and self.name.rpartition("_")[2] in (
+            "seq",
+            "ack",
+            "done",
+            "id",
+            "heartbeat",
+        )
 
 
 def parse_endpoint(url: str) -> Endpoint:

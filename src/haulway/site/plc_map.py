@@ -279,10 +279,14 @@ class _Planner:
     def _check_heartbeat(self, wiring: Wiring, devices: list[Device]) -> None:
         names = {(signal.device, signal.name) for signal in wiring.signals}
         runs = any((device.name, "run") in names for device in devices if device.roles in (LIFT, CONVEYOR))
-        for name in ("heartbeat", "host_heartbeat") if runs else ():
+        needs = dict.fromkeys(("heartbeat", "host_heartbeat") if runs else (), "runs a lift or conveyor")
+        for signal in wiring.signals:
+            # A PLC in STOP would show all clear for ever. An I/O module has no program, and no heartbeat.
+            if signal.name in ("all_clear", "is_open") and signal.at.area != "di":
+                needs.setdefault("heartbeat", f"reads {signal.device}")
+        for name, why in needs.items():
             if (wiring.plc.name, name) not in names | self._rows.keys():
-                text = f"{wiring.plc.name} runs a lift or conveyor, so it needs an address for {name}"
-                self.problems.append((None, text))
+                self.problems.append((None, f"{wiring.plc.name} {why}, so it needs an address for {name}"))
 
 
 def _signal(protocol: Protocol, role: Role, row: SignalSettings, follows: str) -> Signal:
@@ -296,14 +300,7 @@ def _signal(protocol: Protocol, role: Role, row: SignalSettings, follows: str) -
         raise ValueError(f"Haulway writes this signal, but {row.address} can only be read")
     if row.invert and kind != "bit":
         raise ValueError("only a bit can be inverted")
-    if (
-        at.type == "u8"
-        and role.name.rpartition("_")[2] in ("seq", "ack", "done", "id", "heartbeat")
-        and kind != "bit"
-    ):
-        raise ValueError("it counts up to 32767, so it needs a word")
-    follows_if_text = follows if kind == "text" else None
-    return Signal(
+    signal = Signal(
         row.device,
         role.name,
         kind,
@@ -312,9 +309,13 @@ def _signal(protocol: Protocol, role: Role, row: SignalSettings, follows: str) -
         at,
         row.invert,
         role.leads,
-        follows_if_text,
+        follows if kind == "text" else None,
         role.meaning,
+        role.read_back,
     )
+    if at.type == "u8" and signal.needs_word:
+        raise ValueError("it counts up to 32767, so it needs a word")
+    return signal
 
 
 def _default_addresses(devices: list[Device], protocol: Protocol) -> Iterator[tuple[tuple[str, str], str]]:

@@ -15,6 +15,7 @@ class Role:
     output: bool = False
     optional: bool = False
     leads: bool = False
+    read_back: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +29,7 @@ _ANSWER = (
     Role("ack", "number", "seq of the last command taken; 0 after a restart", leads=True),
     Role("done", "number", "seq of the last command ended; set after result", leads=True),
     Role("result", "number", "1 done, 2 stopped, 3 no pallet, 4 no room, 5 not possible"),
-    Role("straddling", "bit", "a transfer has begun and not ended"),
+    Role("straddling", "bit", "a pallet lies on the sill; from a sensor, or kept through a restart"),
 )
 _COMMAND = (
     Role("command", "number", "1 continue, 2 go to, 3 take in, 4 hand out, 5 reset", output=True),
@@ -81,9 +82,9 @@ CONVEYOR = (
 DOOR = (
     Role("is_open", "bit", "fully open, and held open by the request"),
     Role("fault", "number", "0, or the code of the fault", optional=True),
-    Role("open", "bit", "open and stay open, also without the heartbeat", output=True),
+    Role("open", "bit", "open and stay open, also without the heartbeat", output=True, read_back=True),
 )
-STOP_INPUT = (Role("all_clear", "bit", "on while all is well; off stops the area"),)
+STOP_INPUT = (Role("all_clear", "bit", "on while all is well; off, for at least 3 s, stops the area"),)
 SENSOR = (Role("occupied", "bit", "a pallet is on the station"),)
 READER = (
     *SENSOR,

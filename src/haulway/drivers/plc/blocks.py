@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from haulway.drivers.plc.link import Value
+from haulway.drivers.plc.link import Allowed, Value
 from haulway.drivers.plc.memory import PlcMemory
 from haulway.drivers.plc.scan import Readings, WireError, polled
 from haulway.site.plc import Plc
@@ -25,6 +25,8 @@ def _reorder(plc: Plc, signal: Signal, data: bytes) -> bytes:
 def decode(plc: Plc, signal: Signal, data: bytes) -> Value:
     at, data = signal.at, _reorder(plc, signal, data)
     if at.type in ("text", "s7string"):
+        if at.type == "s7string" and data[1] > len(data) - 2:
+            return ""  # cut short, it might be another pallet's code
         text = data[2 : 2 + data[1]] if at.type == "s7string" else data.partition(b"\0")[0]
         return text.decode(errors="replace").strip()
     number = int.from_bytes(data, signed=at.type == "i16")
@@ -39,7 +41,7 @@ def encode(plc: Plc, signal: Signal, value: Value, before: bytes) -> bytes:
     if at.type in ("text", "s7string"):
         room = at.size - 2 * (at.type == "s7string")
         text = str(value).encode()
-        text = text if len(text) <= room else b""  # cut short, it might be another pallet's code
+        text = text if len(text) <= room else b""
         head = bytes([room, len(text)]) if at.type == "s7string" else b""
         return _reorder(plc, signal, head + text.ljust(room, b"\0"))
     if signal.kind == "text":
@@ -129,19 +131,29 @@ class BlockWire(ABC):
             raise WireError(f"sent {len(data)} of {size} bytes from {first.address}")
         return data[:size]
 
-    async def write(self, outputs: Readings) -> None:
+    async def write(self, outputs: Readings, allowed: Allowed) -> bool:
         """Neighbours go in one request, which a PLC takes as a whole."""
         area, start, run = "", 0, b""
         for signal, value in outputs:
             at = signal.at
             if run and (at.area != area or at.offset != start + len(run) or at.bit is not None):
-                await self.write_bytes(area, start, run)
+                if not await self._write_run(area, start, run, allowed):
+                    return False
                 run = b""
             if not run:
                 area, start = at.area, at.offset
             before = b"" if at.bit is None else await self._read_exactly(signal, at.offset, at.size)
             run += encode(self.plc, signal, value, before)
-        await self.write_bytes(area, start, run)
+        return await self._write_run(area, start, run, allowed)
+
+    async def _write_run(self, area: str, start: int, data: bytes, allowed: Allowed) -> bool:
+        if not allowed():
+            return False
+        await self.write_bytes(area, start, data)
+        for block in self._blocks:
+            if block.area == area and block.start < start + len(data) and start < block.end:
+                block.data = b""  # or an output that the PLC has set back would look unchanged
+        return True
 
 
 class Image:

@@ -3,7 +3,9 @@
 Rules:
 - A transfer is ordered only when it can begin at once: the car is at the landing, or the pallet is at the end
   of the belt. Until then the errand can be recalled, and the gate judges facts that are fresh.
-- A transfer that was stopped with the pallet on the sill can only be finished, never recalled.
+- A transfer that was stopped with the pallet on the sill can only be finished, never recalled. If the
+  pallet leaves the sill by hand, the transfer is in doubt, unless a load sensor shows that it went back.
+- While a pallet lies on a sill, nothing is ordered that would drag it.
 - Flow hears of a transfer after the station's sensor has been read anew, also if that is on another PLC.
 """
 
@@ -11,7 +13,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from functools import partial
 
-from haulway.drivers.plc.channel import Channel, Fate
+from haulway.drivers.plc.channel import ON_SILL, Channel, Fate
 from haulway.drivers.plc.handshake import Command, Order, Result
 from haulway.drivers.plc.machine import Machine, Surroundings
 from haulway.errors import RefusedError
@@ -26,6 +28,7 @@ REFUSALS = {
     Result.NO_ROOM: "found the place occupied",
     Result.NOT_POSSIBLE: "was refused the command by its PLC",
 }
+BY_HAND = "was loaded or unloaded by hand while it was stopped"
 CONVEYOR_TRANSFER_S = 15.0  # only to tell when one is overdue
 
 
@@ -59,7 +62,7 @@ class PlcCarrier(Machine):
             transferring = channel.order is not None and channel.order.moves_pallet
             if fate is not Fate.UNFINISHED or (transferring and channel.written):
                 return False
-            if not self.link.online or channel.straddling:
+            if not self.link.online or channel.straddling or channel.record.why == ON_SILL:
                 return False
             if transferring:
                 channel.end()
@@ -99,7 +102,7 @@ class PlcCarrier(Machine):
         if result is Result.DONE:
             channel.settle(command_id, Fate.HANDLED)
         elif channel.straddling:
-            return
+            channel.settle(command_id, Fate.UNFINISHED, ON_SILL)
         elif result is not None and result in REFUSALS:
             channel.settle(command_id, Fate.REFUSED, REFUSALS[result])
         elif done := self.looks_done(order.command):
@@ -113,9 +116,7 @@ class PlcCarrier(Machine):
             self.give(channel, command, target, errand.command_id)
             return
         if channel.fate_of(errand.command_id):
-            channel.settle(
-                errand.command_id, Fate.IN_DOUBT, "was loaded or unloaded by hand while it was stopped"
-            )
+            channel.settle(errand.command_id, Fate.IN_DOUBT, BY_HAND)
         else:
             why = "is loaded already" if command is Command.TAKE_IN else "carries no pallet"
             channel.settle(errand.command_id, Fate.REFUSED, why)
@@ -137,9 +138,20 @@ class PlcCarrier(Machine):
             errand and errand.stage is Stage.GO and channel.fate_of(errand.command_id) is Fate.UNFINISHED
         )
 
+    def _watch_sill(self, channel: Channel) -> None:
+        """The same command again would take the next pallet, if a person has finished this one's move."""
+        if channel.record.why != ON_SILL or not self.link.online or channel.straddling or channel.busy:
+            return
+        if errand := self._directed(channel.record.errand):
+            if self.looks_done(TRANSFERS[errand.handling]) is False:
+                channel.settle(errand.command_id, Fate.UNFINISHED)
+            else:
+                channel.settle(errand.command_id, Fate.IN_DOUBT, BY_HAND)
+
     def report(self) -> None:
         news = self.around.news
         for channel in self.channels:
+            self._watch_sill(channel)
             record = channel.record
             untold = record.fate is not Fate.UNFINISHED and channel.told != record.errand
             if untold and (errand := self._directed(record.errand)):
@@ -217,6 +229,21 @@ class LiftDriver(PlcCarrier):
     def bound_for(self) -> tuple[str, float] | None:
         return self._bound
 
+    def _landing(self, station: str) -> int:
+        return self._lift.stations.index(station) + 1
+
+    def _obstructed(self, channel: Channel) -> bool:
+        """Also if finishing the transfer would take a ride first."""
+        errand = self.errand_on(channel)
+        if (
+            errand
+            and channel.straddling
+            and not channel.busy
+            and self.signals["floor"] != self._landing(errand.station)
+        ):
+            return True
+        return super()._obstructed(channel)
+
     def call(self, station: str, principal: str) -> None:
         """Sends the car to a landing for a person, such as while dispatch is held. It moves no pallet."""
         if station not in self._lift.stations:
@@ -224,9 +251,7 @@ class LiftDriver(PlcCarrier):
         channel = self.free_channel()
         if channel.straddling or (self.errands and not self.device.hold):
             raise RefusedError(Reason.CONTROL_BUSY, f"{self.name} is at work; stop it or let it finish first")
-        if refusal := self.give(
-            channel, Command.GO_TO, self._lift.stations.index(station) + 1, owner=principal
-        ):
+        if refusal := self.give(channel, Command.GO_TO, self._landing(station), owner=principal):
             raise refusal.error(self.name)
         self._locate()
 
@@ -243,7 +268,7 @@ class LiftDriver(PlcCarrier):
         channel = self.channels[0]
         if (errand := self.next_errand(channel)) is None:
             return
-        target = self._lift.stations.index(errand.station) + 1
+        target = self._landing(errand.station)
         if self.signals["floor"] != target:
             self.give(channel, Command.GO_TO, target, errand.command_id)
             self._locate()
@@ -281,6 +306,8 @@ class ConveyorDriver(PlcCarrier):
 
     def plan(self) -> None:
         signals, (entry, exit_) = self.signals, self.channels
+        if any(map(self._obstructed, self.channels)):
+            return
         for channel, can_begin in ((exit_, signals["at_end"]), (entry, signals["room"])):
             errand = self.next_errand(channel)
             if errand is None or errand.stage is not Stage.GO:
@@ -290,7 +317,8 @@ class ConveyorDriver(PlcCarrier):
             elif channel is exit_ and not (signals["loaded"] or entry.busy or self._awaits_pick(errand)):
                 channel.settle(errand.command_id, Fate.REFUSED, "carries no pallet")
                 self.advance_soon()
-        if signals["loaded"] and not signals["enabled"] and not entry.busy and not exit_.busy:
+        free = not any(channel.busy or channel.straddling for channel in self.channels)
+        if free and signals["loaded"] and not signals["enabled"]:
             self.give(exit_, Command.CONTINUE)
 
     def _awaits_pick(self, drop: Errand) -> bool:

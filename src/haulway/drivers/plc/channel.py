@@ -10,6 +10,7 @@ from haulway.drivers.plc.link import Link, Values
 from haulway.journal import Journal
 
 RECORDS = "plc.channel"
+ON_SILL = "was stopped on the sill"  # the `why` of an unfinished transfer that has moved its pallet
 
 
 class Fate(StrEnum):
@@ -72,7 +73,7 @@ class Channel:
         record = self.record
         order = record.order = Order(after(self.read("ack")), command, target)
         record.open, self.written, self.acknowledged = True, False, False
-        if order.moves_pallet:
+        if order.moves_pallet and self.fate_of(errand) is not Fate.UNFINISHED:
             record.errand, record.fate, record.why = errand, Fate.UNFINISHED, ""
         self._save()
         return order

@@ -3,6 +3,7 @@
 Rules:
 - A door counts as open only while our request stands in the PLC and it answers that. Unknown is shut.
 - After a request to close, it must be seen shut before it is asked again. An old "open" is never reused.
+- No signal tells that it is fully shut, so it counts as closing for as long as it takes to open.
 - Nothing but traffic closes a door: not a stop, a lost link or a restart. A vehicle may stand in it.
 """
 
@@ -28,8 +29,10 @@ class DoorDriver(Driver):
         self._name, self._link, self._alarms, self._loop = door.name, link, alarms, gate.loop
         self._limit_s = 2 * door.open_s + PATIENCE_S * gate.speed
         self._wanted: bool | None = None  # until traffic has spoken
-        self._writing = self._overdue = self._closed = False
+        self._open_s = door.open_s
+        self._writing = self._overdue = self._closed = self._raised = False
         self._timer: asyncio.TimerHandle | None = None
+        self._closing: asyncio.TimerHandle | None = None
         stop_timeout_s = min(2 * door.open_s + 2 * PATIENCE_S, 600)
         descriptor = Descriptor(door.name, "door", max_age_s=link.max_age_s, stop_timeout_s=stop_timeout_s)
         self._device = gate.register(descriptor, self)
@@ -45,8 +48,9 @@ class DoorDriver(Driver):
     def close(self) -> None:
         """Lets go of the door, and leaves it as it is."""
         self._closed = True
-        if self._timer:
-            self._timer.cancel()
+        for timer in (self._timer, self._closing):
+            if timer:
+                timer.cancel()
 
     def refresh(self) -> None:
         self._link.after_scan(self._sample)
@@ -63,12 +67,25 @@ class DoorDriver(Driver):
         facts = Facts(connected=False)
         if self._link.online:
             fault = bool(self._link.values[self._name].get("fault"))
-            facts = IDLE.but(
-                fault=fault, quiescent=not self._writing and (fault or not self._under_way()), moving=None
-            )
+            self._time_closing()
+            at_rest = fault or not (self._under_way() or self._closing)
+            facts = IDLE.but(fault=fault, quiescent=at_rest and not self._writing, moving=None)
             self._device.adopt("the request that stands in its PLC")
         self._device.publish(facts)
         self._advance()
+
+    def _time_closing(self) -> None:
+        values = self._link.values[self._name]
+        raised = bool(values["open"] or values["is_open"])
+        if raised != self._raised:
+            self._raised = raised
+            if self._closing:
+                self._closing.cancel()
+            self._closing = None if raised else self._loop.call_later(self._open_s, self._shut)
+
+    def _shut(self) -> None:
+        self._closing = None
+        self.refresh()
 
     def _under_way(self) -> bool:
         values = self._link.values[self._name]

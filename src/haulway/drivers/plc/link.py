@@ -43,12 +43,16 @@ class Link(ABC):
     def write(self, device: str, outputs: Mapping[str, Value], allowed: Allowed | None = None) -> None:
         """Sends the outputs in the order given. It never waits, and does nothing while the link is down.
 
-        `allowed` is asked at the last moment, so that a write which has waited its turn can still be dropped.
+        `allowed` is asked before each request, so that a write can be dropped until its last output has left.
         """
 
     @abstractmethod
     def after_scan(self, callback: Callable[[], object]) -> None:
         """Calls back once all writes so far have left and the inputs were read anew, or the link is down."""
+
+    def after_heartbeat(self, callback: Callable[[], object]) -> None:
+        """Like `after_scan`, and the PLC's program has run since those writes, where a heartbeat tells."""
+        self.after_scan(callback)
 
     def _tell(self, devices: Iterable[str]) -> None:
         for _, changed in sorted(self._watchers[device] for device in devices if device in self._watchers):

@@ -6,6 +6,7 @@ Rules:
   Otherwise it is withdrawn. Either way the PLC ends it, so it is never guessed at.
 - A stop ends the order for good. What was left undone is a new order, from the facts as they are then.
 - A halt is repeated until the PLC shows that it has dropped `enabled`. Until then nothing else is written.
+- A stop counts only on values that the PLC's program has refreshed since: frozen ones may look still too.
 """
 
 import asyncio
@@ -105,15 +106,27 @@ class Machine(Driver):
         return None if self._halted.is_set() else _HALTING
 
     async def stop(self) -> None:
-        self.halt()
-        await self._halted.wait()
+        while True:  # the gate bounds the wait, and the next stop ends this one
+            self.halt()
+            await self._halted.wait()
+            alive = asyncio.Event()
+            self.link.after_heartbeat(alive.set)
+            await alive.wait()
+            if self.link.online and not self.signals["enabled"]:
+                return
 
     async def restore(self) -> None:
         if self.link.online and self.signals["fault"]:
             # Recovery has been admitted already, and keeps every other command away.
             channel = await self._channel_after_fault()
             order = channel.begin(Command.RESET, 0, "")
-            await committed(self.around.journal)
+            try:
+                await committed(self.around.journal)
+            except asyncio.CancelledError:  # nothing else would ever write it, or end it
+                if channel.order is order and not self._closed:
+                    channel.end()
+                    self.advance_soon()
+                raise
             if channel.order is order and not self._closed:
                 self._write(channel, order, None)
             await self._until(lambda: channel.order is not order)
@@ -312,7 +325,7 @@ class Machine(Driver):
             current = (
                 channel.order is order and self._halted.is_set() and self.wanted(channel, order) is not False
             )
-            return current and not (permit and permit.lapsed())
+            return current and (not permit.lapsed() if permit else self.around.journal.writable)
 
         channel.written = True
         self._repeat_later(channel, order, attempts)

@@ -5,13 +5,14 @@ Rules:
 - A scan takes several requests, and the PLC runs on between them. So when a leading signal (a sequence
   number) has changed, everything else is read once more: what is published with "done" is no older than it.
 - A PLC in STOP still answers, with frozen values. Where it has a heartbeat, it counts as online only while
-  that is seen to change.
+  that is seen to change. Finding out takes a while, so a stop's proof waits for the next beat.
 - A reply that is late ends the connection. The next one starts by reading everything.
 """
 
 import asyncio
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Protocol
 
 import structlog
@@ -45,15 +46,16 @@ class Wire(Protocol):
         """Whatever has not left yet must never leave."""
 
     async def poll(self) -> Readings:
-        """Reads all inputs that follow no other. It may leave out those unchanged since the last poll."""
+        """Reads what `polled` names. It may leave out what has neither changed nor been written since."""
 
     async def read(self, signals: Sequence[Signal]) -> Readings: ...
 
-    async def write(self, outputs: Readings) -> None: ...
+    async def write(self, outputs: Readings, allowed: Allowed) -> bool:
+        """Asks `allowed` before each request. False if that kept the last output back."""
 
 
 def polled(signals: Sequence[Signal]) -> list[Signal]:
-    return [signal for signal in signals if not signal.output and signal.follows is None]
+    return [signal for signal in signals if signal.read_back or not (signal.output or signal.follows)]
 
 
 class ScannedLink(Link):
@@ -76,8 +78,9 @@ class ScannedLink(Link):
             self.values.setdefault(signal.device, {})[signal.name] = BLANK[signal.kind]
         self._wanted: dict[str, Signal] = {}  # by device: followers of a bit that is set
         self._held: Readings = []
-        self._writes: deque[tuple[Readings, Allowed | None]] = deque()
+        self._writes: deque[tuple[Readings, Allowed]] = deque()
         self._callbacks: list[Callable[[], object]] = []
+        self._awaiting_beat: list[Callable[[], object]] = []
         self._wake = asyncio.Event()
         self._closed = False
         self._task: asyncio.Task[None] | None = None
@@ -94,9 +97,8 @@ class ScannedLink(Link):
 
     def write(self, device: str, outputs: Mapping[str, Value], allowed: Allowed | None = None) -> None:
         if self.online and len(self._writes) < MAX_WAITING_WRITES:
-            self._writes.append(
-                ([(self._outputs[device, name], new) for name, new in outputs.items()], allowed)
-            )
+            readings = [(self._outputs[device, name], new) for name, new in outputs.items()]
+            self._writes.append((readings, allowed or (lambda: True)))
             self._wake.set()
 
     def after_scan(self, callback: Callable[[], object]) -> None:
@@ -105,6 +107,20 @@ class ScannedLink(Link):
             self._wake.set()
         else:
             asyncio.get_running_loop().call_soon(callback)
+
+    def after_heartbeat(self, callback: Callable[[], object]) -> None:
+        self.after_scan(partial(self._await_beat, callback))
+
+    def _await_beat(self, callback: Callable[[], object]) -> None:
+        if self.online and "heartbeat" in self.values.get(self.name, ()):
+            self._awaiting_beat.append(callback)
+        else:
+            callback()
+
+    def _end_wait_for_beat(self) -> None:
+        """One more scan follows, since this one may have read other signals before the heartbeat."""
+        while self._awaiting_beat:
+            self.after_scan(self._awaiting_beat.pop(0))
 
     async def _run(self) -> None:
         while not self._closed:
@@ -133,6 +149,7 @@ class ScannedLink(Link):
         self._writes.clear()
         self._held = []
         self._set_online(False, why)
+        self._end_wait_for_beat()
         self._call_back(len(self._callbacks))
 
     def _call_back(self, count: int) -> None:
@@ -158,10 +175,7 @@ class ScannedLink(Link):
                     beat_s = started_s + HEARTBEAT_S * speed
                     await self._beat()
                 while self._writes:
-                    outputs, allowed = self._writes.popleft()
-                    if allowed is None or allowed():
-                        await self._wire.write(outputs)
-                        self._store(outputs)
+                    await self._send(*self._writes.popleft())
                 changed = await self._scan()
             self._publish(changed, connected_s)
             self._call_back(waiting)
@@ -169,12 +183,15 @@ class ScannedLink(Link):
             await self._wake.wait()
             due.cancel()
 
+    async def _send(self, outputs: Readings, allowed: Allowed) -> None:
+        if await self._wire.write(outputs, lambda: not self._closed and allowed()):
+            self._store(outputs)
+
     async def _beat(self) -> None:
         if signal := self._outputs.get((self.name, "host_heartbeat")):
             count = int(self.values[self.name][signal.name])
             beat: Readings = [(signal, not count if signal.kind == "bit" else count % COUNTER_TOP + 1)]
-            await self._wire.write(beat)
-            self._store(beat)
+            await self._send(beat, self._leading)
 
     async def _scan(self, everything: bool = False) -> Readings:
         """Reads first and stores last, so that nobody sees half a scan."""
@@ -220,6 +237,7 @@ class ScannedLink(Link):
         if "heartbeat" in own:
             if any(signal.name == "heartbeat" for signal, _ in changed):
                 self._heard_s = now_s
+                self._end_wait_for_beat()
             if now_s - (self._heard_s or connected_s) > self._plc.timeout_s * loop_speed():
                 raise WireError("answers, but its heartbeat stands still")
             if self._heard_s is None:

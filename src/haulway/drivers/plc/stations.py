@@ -7,6 +7,8 @@ from haulway.drivers.plc.ports import PlantNews
 from haulway.errors import RefusedError
 from haulway.safety.reasons import Reason
 
+NO_READ = None, None
+
 
 class StationDriver:
     def __init__(self, name: str, link: Link, news: PlantNews, debounce_s: float) -> None:
@@ -36,13 +38,18 @@ class StationDriver:
 
     def _sense(self) -> tuple[bool, str | None]:
         values, now_s = self._link.values[self._name], asyncio.get_running_loop().time()
+        read = values.get("reads"), values.get("tag")
         if not values["occupied"]:
+            # Whatever the count does, a tag that has stood since the last pallet or our start is an old one.
+            kept = self._last_read is None or self._last_read[1] == read[1]
+            self._last_read = read if kept else NO_READ
             self._empty_since_s = now_s if self._empty_since_s is None else self._empty_since_s
             return False, None
         # Many readers keep their last tag until they read another. It must not be given to the next pallet.
         if self._empty_since_s is not None and now_s - self._empty_since_s > self._debounce_s:
             self._left_over = self._last_read
         self._empty_since_s = None
-        read = values.get("reads"), values.get("tag")
-        self._last_read = read if "reads" in values else None
-        return True, None if read == self._left_over else str(values.get("tag", "")) or None
+        self._last_read = read
+        return True, None if "reads" in values and read == self._left_over else str(
+            values.get("tag", "")
+        ) or None

@@ -1,11 +1,10 @@
 """The hoist service as a link to signals, so that its hoists are run by the PLC driver and its handshake.
 
 Each frame of that handshake is one request. None can do harm by coming twice or late, so a request without an
-answer is simply made again.
+answer is simply made again, and each goes by itself: a stop waits behind no poll and no other request.
 """
 
 import asyncio
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -50,8 +49,10 @@ class HoistLink(Link):
         self._line, self._alarms, self._poll_s = line, alarms, options.poll_s
         self._wake = asyncio.Event()
         self.max_age_s = None if line.watch(self._wake.set) else options.poll_s + 4 * options.timeout_s
-        self._writes: deque[tuple[str, bytes, Allowed | None]] = deque()
-        self._callbacks: list[Callable[[], object]] = []
+        self._writes: dict[asyncio.Task[None], None] = {}
+        self._callbacks: list[
+            tuple[Callable[[], object], list[asyncio.Task[None]]]
+        ] = []  # after those writes
         self._task: asyncio.Task[None] | None = None
 
     def start(self) -> None:
@@ -60,8 +61,9 @@ class HoistLink(Link):
     def close(self) -> None:
         self.online = False
         self._line.close()
-        if self._task:
-            self._task.cancel()
+        for task in (self._task, *self._writes):
+            if task:
+                task.cancel()
 
     def write(self, device: str, outputs: Mapping[str, Value], allowed: Allowed | None = None) -> None:
         if not self.online or len(self._writes) >= MAX_WAITING_WRITES:
@@ -71,11 +73,17 @@ class HoistLink(Link):
         seq = int(outputs["seq"]) if "seq" in outputs else None
         floor = None if stops or command in (Command.CONTINUE, Command.RESET) else int(outputs["target"])
         body = msgspec.json.encode(messages.HoistCommand(device, seq, floor))
-        self._writes.append((messages.HOIST_STOP if stops else PATHS[command], body, allowed))
+        path = messages.HOIST_STOP if stops else PATHS[command]
+        self._writes[sending := asyncio.create_task(self._send(path, body, allowed))] = None
+        sending.add_done_callback(self._writes.pop)
+
+    async def _send(self, path: str, body: bytes, allowed: Allowed | None) -> None:
+        with suppress(NoAnswerError):  # the handshake repeats what is not acknowledged
+            await patiently(partial(self._line.ask, path, body, allowed))
         self._wake.set()
 
     def after_scan(self, callback: Callable[[], object]) -> None:
-        self._callbacks.append(callback)
+        self._callbacks.append((callback, list(self._writes)))
         self._wake.set()
 
     async def _run(self) -> None:
@@ -83,12 +91,9 @@ class HoistLink(Link):
         heard_s = loop.time()
         while True:
             self._wake.clear()
-            callbacks, self._callbacks = self._callbacks, []
+            due = [one for one in self._callbacks if all(write.done() for write in one[1])]
             pause_s = None if self.max_age_s is None else period_s(self._poll_s)
             try:
-                while self._writes:
-                    with suppress(NoAnswerError):  # the handshake repeats what is not acknowledged
-                        await patiently(partial(self._line.ask, *self._writes.popleft()))
                 reply = await patiently(partial(self._line.ask, messages.FREE, b"{}"))
                 self._take_in(decoded(reply, messages.Hoists))
                 heard_s = loop.time()
@@ -100,12 +105,13 @@ class HoistLink(Link):
                 ):
                     self._fail(str(error))
                 elif self.online:  # the old values must not pass for a new scan
-                    callbacks, self._callbacks = [], callbacks + self._callbacks
+                    due = []
             except Exception:
                 log.exception("the hoists could not be followed", service=self.name)
                 pause_s = period_s(RETRY_S)
                 self._fail("cannot be followed; see the log")
-            for callback in callbacks:
+            for callback, writes in due:
+                self._callbacks.remove((callback, writes))
                 callback()
             await woken(self._wake, pause_s)
 
@@ -125,7 +131,6 @@ class HoistLink(Link):
             self._set_online(True)
 
     def _fail(self, why: str) -> None:
-        self._writes.clear()
         self._set_online(False, why)
         remedy = "Check that it runs, its network, and its url in the site file."
         self._alarms.sound("hoists_offline", self.name, f"{self.title} {why}", remedy)

@@ -11,14 +11,22 @@ from pymodbus.pdu import ModbusPdu, PDUexception
 from haulway.clock import loop_speed
 from haulway.drivers.plc.blocks import BlockWire
 from haulway.drivers.plc.scan import WireError
-from haulway.drivers.sockets import abandon
+from haulway.drivers.sockets import abandon, reset_on_close
 from haulway.site.plc import Plc
 from haulway.site.plc_addresses import BIT_TABLES, Endpoint, Signal
 
 # It would log every failed attempt to connect. The link logs each change once.
 logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
 
-EXCEPTIONS = {1: "illegal function", 2: "illegal address", 3: "illegal value", 4: "device failure", 6: "busy"}
+EXCEPTIONS = {
+    1: "illegal function",
+    2: "illegal address",
+    3: "illegal value",
+    4: "device failure",
+    6: "busy",
+    10: "no path through the gateway",
+    11: "no answer behind the gateway",
+}
 
 
 class ModbusWire(BlockWire):
@@ -40,6 +48,7 @@ class ModbusWire(BlockWire):
         )
         if not await self._client.connect():
             raise WireError(f"cannot be reached at {self._endpoint}")
+        reset_on_close(self._client.ctx.transport)
 
     async def disconnect(self) -> None:
         if self._client:

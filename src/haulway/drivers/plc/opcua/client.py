@@ -20,9 +20,9 @@ from asyncua.ua.uaerrors import UaError, UaStatusCodeError
 from cryptography import x509
 
 from haulway.clock import loop_speed
-from haulway.drivers.plc.link import Value
+from haulway.drivers.plc.link import Allowed, Value
 from haulway.drivers.plc.scan import Readings, WireError, polled
-from haulway.drivers.sockets import abandon
+from haulway.drivers.sockets import abandon, reset_on_close
 from haulway.site.plc import Plc
 from haulway.site.plc_addresses import Endpoint, Signal
 
@@ -32,9 +32,14 @@ logging.getLogger("asyncua").setLevel(logging.CRITICAL)
 NODES_PER_READ = 500  # or fewer, if the server says so: many take 100
 READ_LIMIT = ua.NodeId(ua.Int32(ObjectIds.Server_ServerCapabilities_OperationLimits_MaxNodesPerRead))
 SESSION_TIMEOUT_MS = 30_000  # a PLC has few sessions, and one that we abandon holds its place this long
+BYTES = (ua.VariantType.Byte, ua.VariantType.SByte)
 
 
 class _Client(Client):
+    @property
+    def transport(self) -> object:
+        return self.uaclient.protocol and self.uaclient.protocol.transport
+
     def server_policy(self, token_type: ua.UserTokenType) -> ua.UserTokenPolicy:
         """The library would only warn."""
         policy = super().server_policy(token_type)
@@ -50,7 +55,7 @@ class OpcUaWire:
     def __init__(self, plc: Plc, signals: Sequence[Signal], endpoint: Endpoint) -> None:
         self._plc, self._signals, self._endpoint = plc, signals, endpoint
         self._polled = polled(signals)
-        self._client: Client | None = None
+        self._client: _Client | None = None
         self._nodes: dict[str, ua.NodeId] = {}  # by address, as is the next
         self._types: dict[str, ua.VariantType] = {}
         self._per_read = NODES_PER_READ
@@ -72,6 +77,7 @@ class OpcUaWire:
             await _secure(client, plc.certificate, plc.private_key, plc.server_certificate)
         with self._asking():
             await client.connect()
+            reset_on_close(client.transport)
             namespaces = await client.get_namespace_array()
             (limit,) = await client.uaclient.read_attributes([READ_LIMIT], AttributeIds.Value)
         self._per_read = min((limit.Value and limit.Value.Value) or NODES_PER_READ, NODES_PER_READ)
@@ -80,7 +86,7 @@ class OpcUaWire:
     async def disconnect(self) -> None:
         if client := self._client:
             self._client = None
-            transport = client.uaclient.protocol and client.uaclient.protocol.transport
+            transport = client.transport
             # A PLC that answers gets its session back, or one wrong address would use them all up in seconds.
             if self._unanswered:
                 abandon(transport)
@@ -105,14 +111,17 @@ class OpcUaWire:
                 if reply.StatusCode is not None and not reply.StatusCode.is_good():
                     raise WireError(f"replies '{reply.StatusCode.name}' for {signal.address}")
                 variant = reply.Value or ua.Variant()
-                self._types[signal.address] = variant.VariantType
+                if signal.output:
+                    self._types[signal.address] = _wide_enough(signal, variant.VariantType)
                 readings.append((signal, _value(signal, variant.Value)))
         return readings
 
-    async def write(self, outputs: Readings) -> None:
+    async def write(self, outputs: Readings, allowed: Allowed) -> bool:
         """A server may take the nodes of one request in any order, so the last goes in one of its own."""
         assert self._client
         for part in filter(None, (outputs[:-1], outputs[-1:])):
+            if not allowed():
+                return False
             nodes = [self._nodes[signal.address] for signal, _ in part]
             values = [ua.DataValue(variant(signal, new, self._types[signal.address])) for signal, new in part]
             with self._asking():
@@ -120,6 +129,7 @@ class OpcUaWire:
             for (signal, _), reply in zip(part, replies, strict=True):
                 if not reply.is_good():
                     raise WireError(f"replies '{reply.name}' to a write of {signal.address}")
+        return True
 
     @contextmanager
     def _asking(self) -> Iterator[None]:
@@ -163,6 +173,15 @@ def variant(signal: Signal, value: Value, wire_type: ua.VariantType) -> ua.Varia
         return ua.Variant(value, wire_type)
     number = int(bool(value) != signal.invert if signal.kind == "bit" else value)
     return ua.Variant(bool(number) if wire_type is ua.VariantType.Boolean else number, wire_type)
+
+
+def _wide_enough(signal: Signal, wire_type: ua.VariantType) -> ua.VariantType:
+    """Else all would go well until the count outgrew it."""
+    if signal.kind == "number" and wire_type is ua.VariantType.Boolean:
+        raise WireError(f'has a Boolean in {signal.address}; make that a number, or say type = "bit"')
+    if signal.needs_word and wire_type in BYTES:
+        raise WireError(f"has a {wire_type.name} in {signal.address}, which must count up to 32767")
+    return wire_type
 
 
 def _value(signal: Signal, raw: object) -> Value:

@@ -10,7 +10,7 @@ from snap7.type import Area
 
 from haulway.drivers.plc.blocks import BlockWire
 from haulway.drivers.plc.scan import WireError
-from haulway.drivers.sockets import abandon
+from haulway.drivers.sockets import abandon, reset_on_close
 from haulway.site.plc import Plc
 from haulway.site.plc_addresses import Endpoint, Signal
 
@@ -33,11 +33,15 @@ class S7Wire(BlockWire):
             await self._client.connect(self._endpoint.host, self.plc.rack, self.plc.slot, self._endpoint.port)
         except S7Error as error:
             raise WireError(f"cannot be reached at {self._endpoint}") from error
+        reset_on_close(self._transport())
         self.max_bytes = self._client.pdu_length - READ_REPLY_HEAD_BYTES
 
     async def disconnect(self) -> None:
-        if (connection := self._client.connection) and connection._writer:
-            abandon(connection._writer.transport)
+        abandon(self._transport())
+
+    def _transport(self) -> object:
+        connection = self._client.connection
+        return connection and connection._writer and connection._writer.transport
 
     async def read_bytes(self, area: str, start: int, size: int) -> bytes:
         with _translated():
