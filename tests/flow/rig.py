@@ -126,7 +126,7 @@ class Machine:
         self.rig, self.name, self.load, self.errands = rig, name, [], ()
         self.broken = False
         self.refusals = 0  # how many of its next errands it refuses
-        self.busy = set()
+        self.busy, self.refused = set(), set()
 
     def report(self):
         self.rig.flow.carrier_changed(self.name, CarrierReport(not self.broken, "is broken", bool(self.load)))
@@ -159,8 +159,9 @@ class Machine:
         if self.broken:
             return False
         wanted = errand.pallet if errand.handling is Handling.PICK else None
-        if self.refusals or rig.on[errand.station] != wanted:
+        if self.refusals or rig.on[errand.station] != wanted or errand.command_id in self.refused:
             self.refusals = max(self.refusals - 1, 0)
+            self.refused.add(errand.command_id)  # a refusal promises that it is never carried out
             rig.flow.refused(self.name, errand.command_id, "it cannot")
             return False
         return True
