@@ -129,6 +129,7 @@ def test_a_file_of_tasks_is_refused_with_every_faulty_row(http):
         ("GET", "tasks/%00", (404, "TASK_NOT_FOUND")),
         ("GET", "events?wait_s=nan", (422, "INVALID_ARGUMENT")),
         ("GET", "alarms?kind=webhook", (422, "INVALID_ARGUMENT")),
+        ("GET", f"safety/events?after={10**30}", (422, "INVALID_ARGUMENT")),
         ("GET", "pallets", (404, "NOT_FOUND")),
         ("DELETE", "tasks/once", (405, "METHOD_NOT_ALLOWED")),
         ("GET", "safety/stop-all", (405, "METHOD_NOT_ALLOWED")),
@@ -278,3 +279,19 @@ def test_a_url_that_is_not_escaped_gets_a_problem_document(server):
             response.begin()
             assert (response.status, response.getheader("content-type")) == (400, "application/problem+json")
             assert "percent-encode" in json.load(response)["detail"]
+
+
+@pytest.mark.parametrize("name", [".", ".."])
+def test_nothing_gets_a_name_that_no_url_can_hold(server, http, name):
+    for path, body in {
+        "tasks": task(name),
+        "task-batches": {"tasks": [task(name)]},
+        "closures": {"name": name, "area": "13"},
+        "safety/locks": {"name": name, "reason": "ropes", "devices": list(server.probes)},
+    }.items():
+        assert "no URL can hold it" in http.post(path, json=body).json()["detail"]
+
+
+def test_an_epoch_beyond_any_count_is_bad_input(http):
+    body = {"recovery_id": "r", "reason": "drill", "mode": "verify", "expected_epoch": 10**30}
+    assert refusal(http.post("safety/recover", json=body)) == (422, "INVALID_ARGUMENT")

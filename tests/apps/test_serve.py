@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 
+import httpx
 import pytest
 
 from haulway.apps.serve import Options, Server
@@ -150,3 +151,18 @@ def test_a_fast_clock_is_refused_beyond_loopback():
 
     with pytest.raises(InputError, match="--speed is for tests"):
         run_at_speed(build(), 10)
+
+
+def test_a_client_that_never_closes_its_connections_shuts_nobody_out(installation):
+    installation.site = DRILL
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))  # which the server inherits
+    try:
+        server = installation.serve()
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    server.ready()
+    with contextlib.ExitStack() as stack:
+        for _ in range(300):
+            stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+        assert httpx.get(server.http.base_url.join("/readyz"), trust_env=False, timeout=60).is_success

@@ -34,6 +34,13 @@ def test_init_writes_a_site_that_passes_the_check_and_is_never_overwritten(haulw
     assert haulway("check plant/layout.lif.json")[0] == 0
     status, text = haulway("init plant")
     assert (status, "exists already" in text) == (2, True)
+    (tmp_path / "plant" / "server.key").chmod(0o644)
+    assert "the server would not start here" in haulway("check plant/site.toml")[1]
+
+
+def test_init_with_a_bad_host_writes_nothing(haulway, tmp_path):
+    status, text = haulway("init plant --tls --host plant:8443")
+    assert (status, "no scheme or port" in text, (tmp_path / "plant").exists()) == (2, True, False)
 
 
 def test_init_asks_a_terminal(haulway, monkeypatch):

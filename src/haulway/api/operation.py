@@ -111,6 +111,12 @@ class Operation(Generic[Arguments, Result]):
             call.gateway.record(call.context, outcome, facts)
 
 
+def check_fits_a_path(name: str) -> None:
+    """Clients drop these steps from a URL, so that nobody could look at the thing, or end it."""
+    if name in (".", ".."):
+        raise RefusedError(Reason.INVALID_ARGUMENT, f"{name!r} cannot be an id or a name: no URL can hold it")
+
+
 def operation(
     verb: Verb, path: str, policy: Policy, *, creates: bool = False
 ) -> Callable[[Callable[Concatenate[Call, Arguments], Awaitable[Result]]], Operation[Arguments, Result]]:

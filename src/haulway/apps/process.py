@@ -5,6 +5,7 @@ import contextlib
 import faulthandler
 import gc
 import logging
+import resource
 import signal
 import sys
 import time
@@ -60,6 +61,7 @@ class _Stderr:
 
 async def until_signalled(main: Coroutine[Any, Any, None]) -> None:
     """Ctrl-C or SIGTERM cancels `main`, which then shuts down in order. A second one cuts that short."""
+    _allow_many_files()
     task = asyncio.create_task(main)
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, task.cancel)
@@ -68,6 +70,13 @@ async def until_signalled(main: Coroutine[Any, Any, None]) -> None:
             await task
     finally:  # a library's task or thread that hangs now must not keep a replaced server from its restart
         faulthandler.dump_traceback_later(EXIT_LIMIT_S, exit=True)
+
+
+def _allow_many_files() -> None:
+    """At the usual 1,024, one client that forgets to close its connections would shut out a stop."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError):  # macOS names a limit that it does not grant
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def settle_in() -> None:

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from haulway.api.gateway import AccessInfo
-from haulway.api.operation import Body, Call, Items, Limit, Page, Why, operation
+from haulway.api.operation import Body, Call, Items, Limit, Page, Why, check_fits_a_path, operation
 from haulway.api.policy import ACTUATE, CONFIGURE, INSPECT, MAX_STOP_TEXT, OBSERVE, RECOVER, STOP, Role
 from haulway.errors import RefusedError
 from haulway.flow.tasks import Code
@@ -21,6 +21,7 @@ from haulway.safety.reports import (
     StopReport,
 )
 
+Count = Annotated[int, Meta(ge=0, lt=1 << 53)]
 Devices = Annotated[tuple[str, ...], Meta(min_length=1, max_length=10_000)]
 
 
@@ -45,12 +46,12 @@ class Resume(Body, frozen=True):
 class Restore(Body, frozen=True, kw_only=True):
     recovery_id: Code
     reason: Why
-    expected_epoch: int | None = None
+    expected_epoch: Count | None = None
     timeout_s: Annotated[float, Meta(ge=0)] = 0
 
 
 class Recover(Restore, frozen=True, kw_only=True):
-    expected_epoch: int
+    expected_epoch: Count
     mode: Literal["verify", "clear"]
     devices: Devices | None = None  # all, if left out
 
@@ -63,7 +64,7 @@ class Lock(Body, frozen=True):
 
 
 class EventQuery(Body, frozen=True):
-    after: Annotated[int, Meta(ge=0)] = 0
+    after: Count = 0
 
 
 class AuditQuery(Body, frozen=True):
@@ -118,6 +119,7 @@ async def restore(call: Call, body: Restore) -> RecoveryReport:
 @operation("POST", "safety/locks", CONFIGURE)
 async def lock(call: Call, body: Lock) -> Restriction:
     """Refuses all actuation of an area or some devices until the lock is released, also across restarts."""
+    check_fits_a_path(body.name)
     scope = _scope(call, body.area, body.devices)
     await call.plane.gate.lock(body.name, scope.devices, call.principal, body.reason, body.area or "")
     return _lock_named(call, body.name)

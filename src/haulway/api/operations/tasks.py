@@ -10,7 +10,7 @@ from typing import Annotated, TypeVarTuple
 import msgspec
 from msgspec import Meta
 
-from haulway.api.operation import Body, Call, Items, Limit, Page, operation
+from haulway.api.operation import Body, Call, Items, Limit, Page, check_fits_a_path, operation
 from haulway.api.policy import ACTUATE, CONFIGURE, OBSERVE
 from haulway.errors import RefusedError
 from haulway.flow.interventions import Interventions
@@ -93,6 +93,7 @@ async def create_task(call: Call, body: TaskRequest) -> TaskView:
 
     201 once it is stored; 200 for the same id and content again; 409 for the same id with other content.
     """
+    check_fits_a_path(body.id)
     [(task, call.created)] = await call.backend.dispatcher.create([body])
     return view_of(call, task)
 
@@ -221,6 +222,8 @@ async def stored_view(call: Call, task: Task) -> TaskView:
 
 async def _enter(call: Call, requests: list[TaskRequest]) -> Items[Entered]:
     call.summary = {"tasks": [request.id for request in requests]}
+    for request in requests:
+        check_fits_a_path(request.id)
     tasks = await call.backend.dispatcher.create(requests)
     call.created = any(is_new for _, is_new in tasks)
     return Items([Entered(task.id, task.status, is_new) for task, is_new in tasks])

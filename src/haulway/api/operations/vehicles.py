@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from haulway.api.operation import Body, Call, Items, Why, operation
+from haulway.api.operation import Body, Call, Items, Why, check_fits_a_path, operation
 from haulway.api.policy import ACTUATE, CONFIGURE, INSPECT, OBSERVE, STOP
 from haulway.errors import RefusedError
 from haulway.safety import Reason
@@ -118,6 +118,7 @@ async def list_closures(call: Call) -> Items[ClosureView]:
 @operation("POST", "closures", CONFIGURE)
 async def close_lanes(call: Call, body: CloseLanes) -> ClosureView:
     """Closes edges, nodes or an area. A vehicle still drives the base that it has, and one inside may leave."""
+    check_fits_a_path(body.name)
     closure = call.backend.fleet.close_lanes(
         body.name, body.edges, body.nodes, body.area, one_way=body.one_way
     )

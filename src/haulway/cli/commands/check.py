@@ -111,7 +111,7 @@ def _picture_path(file: Path, plot: list[Path] | None) -> Path | None:
 
 
 def _unusable_settings(site: "Site") -> "Iterator[Problem]":
-    """Those that only the drivers and the safety gate can judge."""
+    """Those that only the drivers, the safety gate and the gateway can judge."""
     from haulway.drivers.plugin import find_builder
     from haulway.drivers.vendor.stage import check_options
     from haulway.safety.settings import Settings
@@ -123,6 +123,8 @@ def _unusable_settings(site: "Site") -> "Iterator[Problem]":
         convert_table(site.safety, Settings, f"{site.path}, [safety]")
     except InputError as error:
         yield Problem("error", str(error))
+    if site.access.login[0] != "plain":
+        yield from _unfit_keys(site)
     if site.cells:
         from haulway.apps.site_cells import check_cells  # slow to import
 
@@ -142,6 +144,19 @@ def _unusable_settings(site: "Site") -> "Iterator[Problem]":
                     check_options(site, device)
             except InputError as error:
                 yield Problem("error", str(error))
+
+
+def _unfit_keys(site: "Site") -> "Iterator[Problem]":
+    """Only a warning, since a copy of a site is usually kept without its secrets."""
+    from haulway.api.identity import authenticator_for
+    from haulway.api.transport import Tls
+    from haulway.site.problems import Problem
+
+    try:
+        Tls(site.access)
+        authenticator_for(site.access)
+    except InputError as error:
+        yield Problem("warning", f"the server would not start here: {error}")
 
 
 def _without_route(site: "Site", path: Path, tasks: "list[ListedTask]") -> "list[Problem]":

@@ -75,6 +75,10 @@ def init(
 
     if host and not tls:
         raise InputError("--host is for the certificate, so it needs --tls")
+    if tls:
+        from haulway.api.provision import check_names
+
+        check_names(host, admin)
     buildings, floors, hoists, vehicles = (
         _ask(QUESTIONS[key], getattr(Campus, key)) if given is None else given
         for key, given in zip(QUESTIONS, (buildings, floors, hoists, vehicles), strict=True)
