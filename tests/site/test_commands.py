@@ -75,3 +75,19 @@ def test_an_imported_model_comes_with_tasks_that_it_can_carry_out(haulway, tmp_p
     assert (status, "note: Blocks were left out" in text) == (0, True)
     status, text = haulway("check out/site.toml --tasks out/tasks.csv")
     assert (status, "200 tasks, 0 errors" in text) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ("options = { horizon = 3 }", "the options are interface"),
+        ("dialect = 'vda-5050-lib'\naction_parameters = { fork = { up = 1 } }", "fork is a table"),
+        ("version = '2.1.7'", "version must be one of"),
+    ],
+)
+def test_the_check_refuses_a_fleet_that_the_server_would(haulway, tmp_path, keys, cause):
+    haulway("init . --buildings 1 --floors 1")
+    path = tmp_path / "site.toml"
+    path.write_text(path.read_text().replace("pick_s", f"{keys}\npick_s", 1))
+    status, text = haulway("check site.toml")
+    assert (status, cause in text) == (2, True)

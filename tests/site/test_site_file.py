@@ -1,5 +1,6 @@
 import math
 import tomllib
+from datetime import date
 
 import jsonschema
 import pytest
@@ -204,3 +205,9 @@ def test_a_character_that_only_looks_like_toml_is_named(tmp_path, text, cause):
 
 def test_a_name_that_only_looks_like_a_known_one_is_told_apart():
     assert "accents are encoded differently" in unknown("station", "U\u0308bergabe", ["\u00dcbergabe"])
+
+
+@pytest.mark.parametrize("value", [date(2027, 1, 4), [{"height": math.nan}]])
+def test_action_parameters_that_no_order_could_carry_are_refused(value):
+    with pytest.raises(InputError, match="agv: action_parameters holds"):
+        site_on(roadmap(row("ab"), "a-b", "AB"), "a", {"action_parameters": {"key": value}})

@@ -4,6 +4,7 @@ A name that leads nowhere is an error, and so is a glob that matches nothing: a 
 stop or a fire area would otherwise go unseen until it matters.
 """
 
+import json
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -170,6 +171,12 @@ def _check_fleets(file: SiteFile, roadmap: Roadmap, names: Names) -> None:
                     names.error(here, f"it starts on {start}, which its fleet may not use")
                 if starts.setdefault(start, vehicle.serial) != vehicle.serial:
                     names.error(here, f"it starts on {start}, and so does {starts[start]}")
+        try:
+            json.dumps(fleet.action_parameters, allow_nan=False)
+        except (TypeError, ValueError):
+            names.error(
+                place, "action_parameters holds a date, a time, nan or inf, which JSON lacks; quote it"
+            )
         if fleet.battery and fleet.battery.low_percent >= fleet.battery.resume_percent:
             names.error(place, "battery.low_percent must be below battery.resume_percent")
 

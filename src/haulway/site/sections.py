@@ -19,7 +19,6 @@ Count = Annotated[int, Meta(ge=1, le=10_000)]
 Options = Annotated[dict[str, Any], Meta(description="Settings of the driver, which checks them")]
 Simulated = Annotated[bool, Meta(description="The server simulates it, among devices that are real")]
 Sensing = Literal["reader", "sensor", "none"]
-Version = Annotated[str, Meta(pattern=r"^(2\.[01]|3\.0)\.\d+$", description="Of VDA 5050")]
 
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -52,7 +51,7 @@ class Fleet(Section, frozen=True, kw_only=True):
     name: Name
     driver: Literal["vda5050"] = "vda5050"
     manufacturer: Annotated[str, Meta(pattern=r"^[^/+#$\x00-\x1f]{1,100}(?![\s\S])")] = "haulway"
-    version: Version = "2.1.0"
+    version: Literal["2.0.0", "2.1.0", "3.0.0"] = "2.1.0"  # of VDA 5050
     dialect: Name | None = None
     action_parameters: dict[str, Any] = {}  # sent with every pick and drop
     length_m: Size

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -110,40 +111,48 @@ def _picture_path(file: Path, plot: list[Path] | None) -> Path | None:
     return plot[0] if plot else Path(f"{file.stem}.svg")
 
 
-def _unusable_settings(site: "Site") -> "Iterator[Problem]":
+def _unusable_settings(site: "Site") -> "list[Problem]":
     """Those that only the drivers, the safety gate and the gateway can judge."""
     from haulway.drivers.plugin import find_builder
+    from haulway.drivers.vda5050.options import options_of
+    from haulway.drivers.vda5050.wording import Wording
     from haulway.drivers.vendor.stage import check_options
     from haulway.safety.settings import Settings
     from haulway.site.problems import Problem, unknown
     from haulway.site.site_file import convert_table
-    from haulway.vda5050.versions import DIALECTS, VERSIONS
+    from haulway.vda5050.versions import DIALECTS
 
-    try:
+    found: list[Problem] = []
+
+    @contextmanager
+    def noted(place: str = "") -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            found.append(Problem("error", f"{place}{error}"))
+
+    with noted():
         convert_table(site.safety, Settings, f"{site.path}, [safety]")
-    except InputError as error:
-        yield Problem("error", str(error))
     if site.access.login[0] != "plain":
-        yield from _unfit_keys(site)
+        found += _unfit_keys(site)
     if site.cells:
         from haulway.apps.site_cells import check_cells  # slow to import
 
-        try:
+        with noted():
             check_cells(site)
-        except InputError as error:
-            yield Problem("error", str(error))
     for fleet in site.fleets.values():
-        for key, value, known in (("version", fleet.version, VERSIONS), ("dialect", fleet.dialect, DIALECTS)):
-            if value is not None and value not in known:
-                yield Problem("error", f"{site.path}, [[fleet]] {fleet.name}: {unknown(key, value, known)}")
+        with noted(f"{site.path}, "):
+            options_of(fleet)
+            if (dialect := fleet.dialect or "standard") not in DIALECTS:
+                raise InputError(f"[[fleet]] {fleet.name}: {unknown('dialect', dialect, DIALECTS)}")
+            Wording(site, fleet, DIALECTS[dialect])
     for devices in (site.vendor_fleets, site.lifts, site.conveyors):
         for device in devices.values():
-            try:
-                if device.driver != "plc" or device.name in site.vendor_fleets:
+            if device.driver != "plc" or device.name in site.vendor_fleets:
+                with noted():
                     find_builder(site, device)
                     check_options(site, device)
-            except InputError as error:
-                yield Problem("error", str(error))
+    return found
 
 
 def _unfit_keys(site: "Site") -> "Iterator[Problem]":
