@@ -58,11 +58,12 @@ def test_a_task_is_created_changed_and_cancelled(server, haulway, tmp_path):
     assert json.loads(haulway("task", "locate", "PO/1", "13#_L2_02", "--json"))["location"] == "13#_L2_02"
     assert "lost at 13#_L2_02" in haulway("task", "lost", "PO/1")
 
-    (tmp_path / "day.csv").write_text(f"task,pallet,from,to\n..,[red]8,{SOURCE},{DESTINATION}\n")
+    (tmp_path / "day.csv").write_text(f"task,pallet,from,to\n...,[red]8,{SOURCE},{DESTINATION}\n")
     assert "Created 1 task." in haulway("task", "import", tmp_path / "day.csv")
-    assert "[red]8" in haulway("task", "show", "..")
-    assert "cancelled" in haulway("task", "cancel", "..")
-    assert [line.split()[0] for line in haulway("task", "list").splitlines()] == ["ID", "..", "PO/1"]
+    assert "[red]8" in haulway("task", "show", "...")
+    assert "TASK_NOT_FOUND" in haulway("task", "show", ".", status=1)  # and not the list, one step up
+    assert "cancelled" in haulway("task", "cancel", "...")
+    assert [line.split()[0] for line in haulway("task", "list").splitlines()] == ["ID", "...", "PO/1"]
     assert haulway("task", "list", "--status", "running") == "none\n"
 
 

@@ -91,3 +91,15 @@ def test_the_check_refuses_a_fleet_that_the_server_would(haulway, tmp_path, keys
     path.write_text(path.read_text().replace("pick_s", f"{keys}\npick_s", 1))
     status, text = haulway("check site.toml")
     assert (status, cause in text) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("url", "secret_env", "cause"),
+    [("https://me:hunter2/x@wms", "WMS_SECRET", "%2F"), ("https://wms", "hunter2=", "not the secret itself")],
+)
+def test_a_secret_in_a_faulty_webhook_is_not_repeated(haulway, tmp_path, url, secret_env, cause):
+    haulway("init plant --buildings 1 --floors 2 --hoists 1 --vehicles 1 --tasks 1")
+    with (tmp_path / "plant" / "site.toml").open("a") as file:
+        file.write(f'[[webhook]]\nname = "wms"\nurl = "{url}"\nsecret_env = "{secret_env}"\n')
+    status, text = haulway("check plant/site.toml")
+    assert (status, cause in text, "hunter2" in text) == (2, True, False)

@@ -22,7 +22,7 @@ from time import monotonic, time
 import msgspec
 import structlog
 
-from haulway.api.identity import Authenticator, Caller, authenticator_for
+from haulway.api.identity import Caller, authenticator_for
 from haulway.api.policy import ANONYMOUS, RECOVER, Kind, Policy, Principal, Role
 from haulway.api.transport import Tls
 from haulway.errors import InputError, RefusedError
@@ -87,20 +87,14 @@ class _RateLimit:
 
 
 class Gateway:
-    def __init__(
-        self,
-        access: Access,
-        audit: AuditLog,
-        wall_s: Callable[[], float] = time,
-        authenticate: Authenticator | None = None,
-    ) -> None:
+    def __init__(self, access: Access, audit: AuditLog, wall_s: Callable[[], float] = time) -> None:
         """Raises InputError if a file that the settings name is not fit for use."""
         self.access = access
         self.transport, self.authentication = access.login
         self.exposure = access.exposure
         self.reflection = self.authentication == "none" if access.reflection is None else access.reflection
         self.tls = None if self.transport == "plain" else Tls(access)
-        self._authenticate = authenticate or authenticator_for(access)
+        self._authenticate = authenticator_for(access)
         self._audit, self._wall_s = audit, wall_s
         self._rate = _RateLimit(access.max_requests_per_s)
         self._refusal_notes = _RateLimit(AUDITED_REFUSALS_PER_S)

@@ -50,7 +50,6 @@ def context_of(connection: Connection) -> RequestContext:
 
 
 def caller_of(connection: Connection) -> Caller:
-    """A stream hands this to `Gateway.recheck` now and then."""
     caller: Caller = connection.scope["state"]["caller"]
     return caller
 
@@ -71,7 +70,7 @@ def _admit(gateway: Gateway, connection: Connection) -> None:
         peer,
         # A proxy's word never makes a caller local, but it shows that the peer is not the caller.
         is_loopback(peer) and PROXY_HEADERS.isdisjoint(headers),
-        scope["scheme"] in ("https", "wss"),
+        scope["scheme"] == "https",
         bearer,
         scope["state"].get("certificate_name", ""),
         headers.get(b"x-request-id", b"").decode("latin-1"),

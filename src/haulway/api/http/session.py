@@ -1,4 +1,4 @@
-"""Sign-in for browsers, whose event streams and images cannot send an Authorization header.
+"""Sign-in for browsers, whose images and downloads cannot send an Authorization header.
 
 The cookie holds the credential itself, out of reach of scripts. So the server keeps no session: revoking a
 token signs its browsers out at once, and a restart or a take-over signs nobody out, least of all from Stop.

@@ -8,6 +8,7 @@ import grpc
 from haulway.errors import InputError, RefusedError
 from haulway.site.problems import read_limited
 
+REASON_KEY = "haulway-reason"  # in the trailing metadata of a refusal
 MAX_MESSAGE_BYTES = 64 << 20
 MAX_PEM_BYTES = 1 << 20
 # Without pings, a stream from a peer that has lost its power or its cable would wait for ever.
@@ -54,6 +55,6 @@ def dial(library: Any, address: str, credentials: grpc.ChannelCredentials | None
 def refusal_in(error: Any) -> RefusedError | None:
     """None if the server did not answer, so that nobody knows what became of the call."""
     for key, reason in error.trailing_metadata() or ():
-        if key == "haulway-reason":
+        if key == REASON_KEY:
             return RefusedError(reason, error.details().removeprefix(f"{reason}: "))
     return None

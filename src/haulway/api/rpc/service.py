@@ -25,6 +25,7 @@ from haulway.addresses import is_loopback
 from haulway.api.gateway import RATE_LIMITED, Gateway, RequestContext
 from haulway.api.identity import Caller, bearer_of
 from haulway.api.policy import POLICY_OF, Kind, Policy
+from haulway.api.rpc.dialling import REASON_KEY
 from haulway.api.rpc.messages import EXECUTION_NAMES, REASON_NAMES, command_of, feedback_of
 from haulway.clock import loop_speed
 from haulway.errors import RefusedError
@@ -39,7 +40,6 @@ Device = TypeVar("Device")
 Handler = Callable[[Any, RequestContext], Any]
 Rpc = grpc.aio.ServicerContext[Any, Any]
 
-REASON_KEY = "haulway-reason"  # in the trailing metadata of a refusal
 STREAM_RECHECK_S = 1.0
 _HANDLER_FOR: dict[tuple[bool, bool], Any] = {
     (False, False): grpc.unary_unary_rpc_method_handler,
