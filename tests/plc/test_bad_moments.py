@@ -8,14 +8,16 @@ import pytest
 
 from haulway.clock import run_at_speed
 from haulway.drivers.plc.protocols import open_link
+from haulway.drivers.plc.scan import RETRY_S
 from haulway.drivers.sockets import RESET_ON_CLOSE
 from haulway.site.model import Door
 from haulway.site.plc_map import plan_wiring
 from tests.conftest import free_port
-from tests.plc.rig import on_the_wire, write_site
+from tests.plc.rig import SITE, on_the_wire, write_site
 from tests.plc.test_protocols import LIBRARIES, SPEED, modbus_address, s7_address, scattered_hoist, signal
 
 LINE = '[[plc]]\nname = "line"\n'
+OPC_UA = pytest.param("opc.tcp", marks=pytest.mark.soak)  # its server is slow to start
 
 
 def url_of(scheme):
@@ -73,7 +75,35 @@ def test_frozen_values_prove_no_stop(tmp_path):
     run_at_speed(main(), SPEED)
 
 
-@pytest.mark.parametrize("scheme", ["modbus", "opc.tcp"])
+@pytest.mark.parametrize("cause", ["heartbeat", "illegal address", "another site file"])
+def test_a_stop_reaches_a_plc_that_answers_but_is_not_trusted_unless_its_map_is_another(tmp_path, cause):
+    site = write_site(tmp_path, LINE + "timeout_s = 0.6\n", SITE.replace("floor_s = 5", "floor_s = 5000"))
+
+    async def main():
+        async with on_the_wire(site, url_of("modbus")) as rig:
+            rig.carry()
+            await rig.until(lambda: rig.hoist.moving)
+            if cause == "heartbeat":
+                rig.servers[0].halted = True
+            elif cause == "illegal address":
+                del rig.servers[0]._simulator._image.areas["ir"][2:]
+                rig.plc.memory.publish("L1", {"reads": 7})
+            else:
+                rig.plc.memory.publish("line", {"map_id": 0})
+            await rig.until(lambda: cause in rig.control.plcs()[0].why)
+            stop, link = rig.gate.stop_all(), rig.control.carriers["hoist"].link
+            if cause == "another site file":
+                await asyncio.sleep(2 * RETRY_S * SPEED)
+                assert rig.hoist.moving
+            else:
+                await rig.until(lambda: not rig.hoist.moving)
+            assert not link.online
+            assert not (stop.done() and stop.result().proved)
+
+    run_at_speed(main(), SPEED)
+
+
+@pytest.mark.parametrize("scheme", ["modbus", OPC_UA])
 def test_a_door_whose_request_the_plc_has_dropped_is_not_open_and_is_asked_again(site, scheme):
     async def main():
         doors = {"gate": Door(name="gate", edges=(), open_s=1)}
@@ -83,15 +113,15 @@ def test_a_door_whose_request_the_plc_has_dropped_is_not_open_and_is_asked_again
             door.request(True)
             await rig.until(lambda: door.is_open)
             rig.plc.memory.publish("gate", {"open": False})  # as in a warm restart; it has not begun to close
-            await rig.until(lambda: not door.is_open, 3)
+            await rig.until(lambda: not door.is_open)
             body.request(False)
-            await rig.until(lambda: door.is_open, 3)
+            await rig.until(lambda: door.is_open)
             assert body.is_open
 
     run_at_speed(main(), SPEED)
 
 
-@pytest.mark.parametrize("scheme", LIBRARIES)
+@pytest.mark.parametrize("scheme", ["modbus", OPC_UA, "s7"])
 def test_a_connection_dies_with_the_process_so_that_the_kernel_sends_nothing_late(site, scheme, monkeypatch):
     sockets, connect = [], socket.socket.connect
     monkeypatch.setattr(socket.socket, "connect", lambda one, to: (sockets.append(one), connect(one, to)))

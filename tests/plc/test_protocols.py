@@ -182,7 +182,9 @@ def test_an_address_that_the_plc_does_not_have_is_named(site, tmp_path, url):
 
     async def main():
         async with on_the_wire(site, url) as rig:
-            link = open_link(plan_wiring(wrong, url)[0])
+            [wiring] = plan_wiring(wrong, url)
+            rig.plc.memory.publish("plc", {"map_id": wiring.map_id})  # or that would be named first
+            link = open_link(wiring)
             link.start()
             await rig.until(lambda: address in link.why)
             link.close()

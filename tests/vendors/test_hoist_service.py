@@ -99,3 +99,23 @@ def test_a_stop_waits_behind_no_request_that_is_unanswered(unanswered):
         assert (await stop).proved
 
     run_virtual(main())
+
+
+def test_a_stop_is_sent_until_it_arrives_although_the_service_shows_no_state():
+    async def main():
+        rig = Rig(hoist_text(floor_s=500)).start()
+        await rig.online()
+        rig.desk.direct("hoist", pick("L3"))
+        await at(1)
+        answer, car = rig.simulator.answer, rig.hardware.lifts["hoist"]
+        rig.simulator.answer = lambda path, body: b"?" if path == messages.FREE else answer(path, body)
+        rig.connect(False)
+        await at(1)
+        stop = rig.gate.stop_all()
+        await at(3)
+        assert car.moving
+        rig.connect(True)
+        assert not (await stop).proved
+        assert not car.moving
+
+    run_virtual(main())

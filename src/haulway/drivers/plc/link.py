@@ -3,7 +3,8 @@
 Rules:
 - `values` mean something only while the link is `online`. A stale value is unknown, never its last state.
 - Writes leave in order. One that is not sent when the link fails is dropped, never sent late: the writer
-  hears of the failure, and decides again from fresh values.
+  hears of the failure, and decides again from fresh values. Only `switch_off` does not wait for the
+  link to be online: a machine may still obey although what it shows cannot be trusted.
 - Watchers are called in the order in which they were added. Stations are added before carriers, so the
   sensors have been told by the time that a transfer is reported.
 """
@@ -45,6 +46,10 @@ class Link(ABC):
 
         `allowed` is asked before each request, so that a write can be dropped until its last output has left.
         """
+
+    def switch_off(self, device: str) -> None:
+        """Clears `run` ahead of all other writes, and also while offline if the PLC can be reached."""
+        self.write(device, {"run": False})
 
     @abstractmethod
     def after_scan(self, callback: Callable[[], object]) -> None:

@@ -63,6 +63,7 @@ class Machine(Driver):
         self._rest_timer: asyncio.TimerHandle | None = None
         self._changed = asyncio.Event()
         self._seen = self._due = self._closed = False
+        self._halt_was_blind = False  # it was last written while the link was offline
         link.watch(name, self._advance)
         link.on_scan.append(self._sample)
         self.device.watch(self.advance_soon)
@@ -358,13 +359,12 @@ class Machine(Driver):
         for channel in self.channels:
             if channel.order and not channel.written:
                 channel.end()
-        if self.link.online:
-            self._write_halt()
+        self._write_halt()
         self.advance_soon()
 
     def _press_halt(self) -> None:
         if self.signals["enabled"] or any(channel.busy for channel in self.channels):
-            if self._halt_timer is None:
+            if self._halt_timer is None or self._halt_was_blind:
                 self._write_halt()
             return
         if self._halt_timer:
@@ -373,8 +373,11 @@ class Machine(Driver):
         self._halted.set()
 
     def _write_halt(self) -> None:
-        self.link.write(self.name, {"run": False})
-        for channel in self.channels:
+        if self._closed:
+            return
+        self._halt_was_blind = not self.link.online
+        self.link.switch_off(self.name)
+        for channel in self.channels if self.link.online else ():
             if channel.order and channel.written and channel.progress() is Progress.UNANSWERED:
                 self.link.write(self.name, channel.frame(channel.order, run=False))
         if self._halt_timer:
@@ -383,4 +386,6 @@ class Machine(Driver):
 
     def _halt_again(self) -> None:
         self._halt_timer = None
+        if not self.link.online:
+            self._write_halt()
         self._advance()

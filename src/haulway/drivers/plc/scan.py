@@ -74,11 +74,13 @@ class ScannedLink(Link):
         self._plc, self._wire, self._map_id, self._leading = plc, wire, map_id, leading
         self._outputs = {(signal.device, signal.name): signal for signal in signals if signal.output}
         self._followers = {(signal.device, signal.follows): signal for signal in signals if signal.follows}
+        self._map_signals = [signal for signal in signals if signal.name == "map_id"]
         for signal in signals:
             self.values.setdefault(signal.device, {})[signal.name] = BLANK[signal.kind]
         self._wanted: dict[str, Signal] = {}  # by device: followers of a bit that is set
         self._held: Readings = []
         self._writes: deque[tuple[Readings, Allowed]] = deque()
+        self._to_switch_off: dict[str, None] = {}
         self._callbacks: list[Callable[[], object]] = []
         self._awaiting_beat: list[Callable[[], object]] = []
         self._wake = asyncio.Event()
@@ -100,6 +102,10 @@ class ScannedLink(Link):
             readings = [(self._outputs[device, name], new) for name, new in outputs.items()]
             self._writes.append((readings, allowed or (lambda: True)))
             self._wake.set()
+
+    def switch_off(self, device: str) -> None:
+        self._to_switch_off[device] = None
+        self._wake.set()
 
     def after_scan(self, callback: Callable[[], object]) -> None:
         if self.online:
@@ -162,7 +168,9 @@ class ScannedLink(Link):
         period_s = self._plc.scan_ms / 1000
         period_s = max(period_s, min(period_s, SHORTEST_SCAN_S) * speed)
         async with self._reply_limit(5):
-            self._store(await self._wire.read(list(self._outputs.values())))
+            self._store(await self._wire.read([*self._map_signals, *self._outputs.values()]))
+            self._check_map()
+            await self._flush()  # before the scan, which one wrong address would fail
             await self._scan(everything=True)
         connected_s = beat_s = loop.time()
         self._heard_s = None
@@ -174,14 +182,21 @@ class ScannedLink(Link):
                 if started_s >= beat_s and self.online and self._leading():
                     beat_s = started_s + HEARTBEAT_S * speed
                     await self._beat()
-                while self._writes:
-                    await self._send(*self._writes.popleft())
+                await self._flush()
                 changed = await self._scan()
             self._publish(changed, connected_s)
             self._call_back(waiting)
             due = loop.call_at(started_s + period_s, self._wake.set)
             await self._wake.wait()
             due.cancel()
+
+    async def _flush(self) -> None:
+        while self._to_switch_off or self._writes:
+            if device := next(iter(self._to_switch_off), None):
+                await self._send([(self._outputs[device, "run"], False)], lambda: True)
+                del self._to_switch_off[device]
+            else:
+                await self._send(*self._writes.popleft())
 
     async def _send(self, outputs: Readings, allowed: Allowed) -> None:
         if await self._wire.write(outputs, lambda: not self._closed and allowed()):
@@ -227,14 +242,17 @@ class ScannedLink(Link):
                 changed.append((signal, value))
         return changed
 
-    def _publish(self, changed: Readings, connected_s: float) -> None:
-        own, now_s = self.values.get(self.name, {}), asyncio.get_running_loop().time()
-        if self._map_id is not None and own["map_id"] != self._map_id:
+    def _check_map(self) -> None:
+        if self._map_id is not None and (shown := self.values[self.name]["map_id"]) != self._map_id:
             raise WireError(
-                f"has register map {own['map_id']}, but this site's is {self._map_id}: "
+                f"has register map {shown}, but this site's is {self._map_id}: "
                 "it was set up from another site file"
             )
-        if "heartbeat" in own:
+
+    def _publish(self, changed: Readings, connected_s: float) -> None:
+        self._check_map()
+        now_s = asyncio.get_running_loop().time()
+        if "heartbeat" in self.values.get(self.name, ()):
             if any(signal.name == "heartbeat" for signal, _ in changed):
                 self._heard_s = now_s
                 self._end_wait_for_beat()

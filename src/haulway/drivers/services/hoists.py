@@ -33,6 +33,8 @@ PATHS = {
 RETRY_S = 0.5
 MAX_WAITING_WRITES = 1000
 
+Waiting = tuple[Callable[[], object], list[asyncio.Task[None]]]  # a callback, and the writes before it
+
 
 class HoistOptions(WebOptions, frozen=True, kw_only=True):
     poll_s: PollSeconds = 0.1
@@ -50,9 +52,7 @@ class HoistLink(Link):
         self._wake = asyncio.Event()
         self.max_age_s = None if line.watch(self._wake.set) else options.poll_s + 4 * options.timeout_s
         self._writes: dict[asyncio.Task[None], None] = {}
-        self._callbacks: list[
-            tuple[Callable[[], object], list[asyncio.Task[None]]]
-        ] = []  # after those writes
+        self._callbacks: list[Waiting] = []
         self._task: asyncio.Task[None] | None = None
 
     def start(self) -> None:
@@ -66,20 +66,28 @@ class HoistLink(Link):
                 task.cancel()
 
     def write(self, device: str, outputs: Mapping[str, Value], allowed: Allowed | None = None) -> None:
-        if not self.online or len(self._writes) >= MAX_WAITING_WRITES:
+        if not self.online:
             return
-        command = Command(int(outputs.get("command", Command.CONTINUE)))
+        command = Command(int(outputs["command"]))
         stops = not outputs["run"] and command is not Command.RESET
-        seq = int(outputs["seq"]) if "seq" in outputs else None
         floor = None if stops or command in (Command.CONTINUE, Command.RESET) else int(outputs["target"])
-        body = msgspec.json.encode(messages.HoistCommand(device, seq, floor))
         path = messages.HOIST_STOP if stops else PATHS[command]
-        self._writes[sending := asyncio.create_task(self._send(path, body, allowed))] = None
-        sending.add_done_callback(self._writes.pop)
+        self._send(path, messages.HoistCommand(device, int(outputs["seq"]), floor), allowed)
 
-    async def _send(self, path: str, body: bytes, allowed: Allowed | None) -> None:
-        with suppress(NoAnswerError):  # the handshake repeats what is not acknowledged
-            await patiently(partial(self._line.ask, path, body, allowed))
+    def switch_off(self, device: str) -> None:
+        self._send(messages.HOIST_STOP, messages.HoistCommand(device))
+
+    def _send(self, path: str, command: messages.HoistCommand, allowed: Allowed | None = None) -> None:
+        async def send() -> None:
+            with suppress(NoAnswerError):  # the handshake repeats what is not acknowledged
+                await patiently(partial(self._line.ask, path, msgspec.json.encode(command), allowed))
+
+        if len(self._writes) < MAX_WAITING_WRITES:
+            self._writes[sending := asyncio.create_task(send())] = None
+            sending.add_done_callback(self._sent)
+
+    def _sent(self, sending: asyncio.Task[None]) -> None:
+        del self._writes[sending]
         self._wake.set()
 
     def after_scan(self, callback: Callable[[], object]) -> None:
