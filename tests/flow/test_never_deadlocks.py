@@ -9,6 +9,8 @@ import pytest
 
 from haulway.errors import RefusedError
 from haulway.flow import passes
+from haulway.flow.booking import MAX_RECALLS
+from haulway.flow.ports import Stage
 from haulway.flow.tasks import TaskStatus
 from haulway.sim.clock import run_virtual
 from haulway.site.campus import Campus
@@ -322,5 +324,23 @@ def test_a_held_pallet_that_is_then_cancelled_keeps_the_only_refuge(tmp_path):
         assert task.legs[0].destination == booked == "B1_L1_02"
         await rig.until(lambda: task.ended)
         assert rig.where("P") == "B1_L1_02"
+
+    run_virtual(main())
+
+
+def test_a_pick_is_not_passed_round_for_ever_where_the_other_vehicle_always_seems_nearer(tmp_path):
+    async def main():
+        rig = order_among_four(tmp_path, 2, "12")
+        given = set()
+        for vehicle in rig.carriers.values():
+
+            def bound_for(vehicle=vehicle):
+                going = {errand.command_id for errand in vehicle.errands if errand.stage is Stage.GO}
+                given.update(going)
+                return vehicle.at, rig.loop.time() + 100 * len(going)
+
+            vehicle.work, vehicle.bound_for = lambda: None, bound_for
+        await asyncio.sleep(300)
+        assert 1 < len(given) <= MAX_RECALLS + 1
 
     run_virtual(main())

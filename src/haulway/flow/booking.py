@@ -3,6 +3,7 @@
 Rules:
 - A step that its carrier may already be carrying out is a fact. A vehicle that is still on its way is not:
   the search may give its pick to another, and the answer stands only if that GO can be recalled.
+  That happens only a few times to one step, since in tight traffic another vehicle may always seem nearer.
 - A trip whose way is closed is booked again with everybody else left in place. If that fails even with leave to
   step aside, it keeps its place for ever, and those booked behind it are booked again in their turn.
 - The timetable changes only once a whole answer is consistent.
@@ -34,6 +35,7 @@ MAX_REVISED = 64  # booked trips that one round may improve; they take turns
 NEW_TRIPS_WORK = 4000  # first bookings times trips, for one round; the rest waits for the next
 SET_OFF_MARGIN_S = 60
 RETRY_STUCK_S = 15
+MAX_RECALLS = 4  # of one step, for a better plan
 RESTING_S = 600  # a vehicle that has gone to charge
 FAILING_S = 60  # a carrier in its grace
 MIN_WINDOW = 8  # waiting pallets booked for each fleet and map, on top of one for each vehicle
@@ -59,6 +61,7 @@ class Booking:
         self._rounds = 0
         self._retry_s = 0.0
         self._dice = random.Random(0)
+        self._recalls: Counter[Stay] = Counter()  # by the stay that the step ends
         self._put_first: set[Trip] = set()  # in this round
         self.unfinished = False  # some pallets were left for the next round
 
@@ -80,6 +83,8 @@ class Booking:
         unbooked = yield from self._unbooked(choices, urgency)
         board.upset = False
         self._put_first.clear()
+        present = (trip.stays[0] for trip in board.trips.values())
+        self._recalls = Counter({stay: self._recalls[stay] for stay in present if stay in self._recalls})
         # Each failure makes one more trip first, stuck, pinned or firm, so this bound is never reached.
         for _ in range(4 * len(board.trips) + 1):
             if (yield from self._attempt(unbooked, urgency)):
@@ -114,7 +119,7 @@ class Booking:
             and carrier.node is not None
             and self._board.steps.run_to_s(step, carrier.node) > 0
         )
-        return 1 if on_its_way and not trip.firm else 2
+        return 1 if on_its_way and not trip.firm and self._recalls[trip.stays[0]] < MAX_RECALLS else 2
 
     def _unbooked(self, choices: Choices, urgency: Urgency) -> Generator[None, None, dict[Trip, None]]:
         """The trips to book in this round, those under way first."""
@@ -389,6 +394,7 @@ class Booking:
                 )
                 if not kept and not self._errands.recall(trip):
                     return False
+                self._recalls[trip.stays[0]] += not kept
         places: dict[Place, None] = {}
         for row, mine in changed.items():
             trip, first = sheet.trips[row], row * stride
