@@ -24,6 +24,21 @@ async def test_a_pick_that_was_sent_is_called_off_when_its_pallet_is_swapped(yar
     assert yard.where("X9") == "S"
 
 
+@on_yard("p", {"pick_s": 10}, real_link=True)
+async def test_a_pick_is_not_broken_off_because_the_station_has_seen_it_before_the_server(yard):
+    def picking(state):
+        return ("pick", "RUNNING") in [(a["actionType"], a["actionStatus"]) for a in state["actionStates"]]
+
+    hear = yard.tap.lose("state", picking)
+    yard.order("ST")
+    await yard.handling("S")
+    yard.dispatcher.sense("S", False, None)  # a real sensor is clear once the forks have lifted the pallet
+    await asyncio.sleep(2)
+    hear()
+    await yard.finish()
+    assert not yard.tap.instants("cancelOrder")
+
+
 @on_yard("s")
 async def test_a_vehicle_that_is_paused_and_then_taken_out_of_service_can_return(yard):
     yard.order("ST")

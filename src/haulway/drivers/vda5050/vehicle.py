@@ -86,6 +86,7 @@ class Vehicle:
         self._loaded: bool | None = None  # the same
         self._report: tuple[str, bool | None, bool] | None = None
         self._followed: State | None = None
+        self._recalled: Attempt | None = None  # to be cancelled, if a new state shows that it has not begun
         self._blocked_s = math.inf
         self._back_off_until_s = -math.inf
         mover.on_change = self.changed
@@ -124,9 +125,13 @@ class Vehicle:
 
     def recall(self, command_id: str) -> bool:
         if attempt := self._attempt_at(command_id):
-            if attempt.outcome is None and self.channel.alive and not attempt.began:
-                # The refusal that follows tells flow that the errand is off.
-                self.steering.withdraw(self.why or "had its errand taken back")
+            if attempt.outcome is None and not attempt.began:
+                if self.why and self.channel.alive:
+                    self.steering.withdraw(self.why)  # the refusal that follows lets the work go to another
+                elif self.channel.alive and self._recalled is not attempt:
+                    # The next state decides: a station may see a pallet move before a state that says so arrives.
+                    self._recalled = attempt
+                    self.channel.ask()
             return attempt.outcome is Outcome.REFUSED
         ids = [errand.command_id for errand in self.errands or ()]
         if self.errands and command_id in ids:
@@ -270,6 +275,8 @@ class Vehicle:
                 self.steering.withdraw(f"finished its {attempt.handling.value}")
             else:
                 self._settle(attempt, Outcome.HANDLED, "")
+        elif attempt and attempt is self._recalled and not attempt.began:
+            self.steering.withdraw("had its errand taken back")
         loaded, anchor = self._carries(state), self.record.anchor
         self.whereabouts.follow(state, loaded)
         if self.record.anchor is not anchor:
