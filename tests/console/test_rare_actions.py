@@ -41,6 +41,24 @@ def test_a_misread_tag_is_read_again(page, api):
     wait_until(lambda: api.get("tasks/reread").json()["status"] == "done", "the delivery")
 
 
+def test_a_lifts_fault_is_reset_from_its_panel(page, api):
+    def faulty():
+        return next(one for one in api.get("devices").json()["items"] if one["name"] == lift)["facts"][
+            "fault"
+        ]
+
+    lift = api.get("layout").json()["lifts"][0]["name"]
+    fault = {"kind": "lift_fault", "target": lift}
+    api.post("demo/faults", json=fault).raise_for_status()
+    wait_until(faulty, "the fault")
+    api.post("demo/faults", json=fault | {"active": False}).raise_for_status()
+    panel = scan(page, lift)
+    expect(button(panel, "Reset the fault")).to_have_count(2)  # in its alarm, and among its actions
+    button(panel, "Reset the fault").last.click()
+    confirm(page, "Reset the fault")
+    wait_until(lambda: not faulty(), "the reset")
+
+
 def test_a_pallet_that_was_moved_by_hand_goes_on_from_where_it_is_confirmed(page, api, plant):
     floor = plant.simulated.plant
     api.post("safety/stop-all")

@@ -100,6 +100,7 @@ function Machine({ name, carrier, explained }) {
 function Details({ name, device }) {
   const [carrier, safety] = [useTopic("carriers")?.find((one) => one.name === name), useTopic("safety")];
   const isVehicle = site.value.fleetOf.has(name);
+  const isMachine = site.value.lifts.has(name) || site.value.conveyors.has(name);
   // An alarm says the same as the blockers of a blocked device, and says it better.
   const alarmed = useTopic("alarms")?.some((alarm) => alarm.subject === name);
   const blockers = alarmed && device.state === "blocked" ? [] : device.blockers;
@@ -107,7 +108,7 @@ function Details({ name, device }) {
   const only = { devices: [name] };
   const actions = [
     safety.holds.some((hold) => hold.name === name) ? resume(name) : stopPart(only),
-    device.facts.fault && !isVehicle && devices.resetFault(name),
+    device.facts.fault && isMachine && devices.resetFault(name),
     lock(only),
     ...safety.locks.filter((one) => one.devices.includes(name)).map((one) => unlock(one.name)),
     device.state === "removed" || carrier?.outage ? devices.giveBack(name) : devices.takeOut(name, Boolean(carrier)),
