@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import random
 import re
+from unittest import mock
 
 import pytest
 
@@ -12,6 +13,7 @@ from haulway.flow import passes
 from haulway.flow.booking import MAX_RECALLS
 from haulway.flow.ports import Stage
 from haulway.flow.tasks import TaskStatus
+from haulway.flow.way_out import WayOut
 from haulway.sim.clock import run_virtual
 from haulway.site.campus import Campus
 from haulway.site.load import load_site
@@ -257,6 +259,22 @@ def test_a_pallet_rides_away_from_a_landing_that_the_floors_only_vehicle_waits_t
         rig.do.locate("up", "B1_L2_HOIST1")
         await rig.until(lambda: "down" in rig.delivered_s)
         rig.put("B1_L2_01", None)
+        await rig.finish()
+
+    run_virtual(main())
+
+
+def test_no_way_out_is_sought_to_a_destination_that_a_held_pallet_keeps(tmp_path):
+    async def main():
+        rig = Rig(load_site(Campus(buildings=1, floors=2, stations=4).write(tmp_path)))
+        rig.order("up", "up", "B1_L1_01", "B1_L2_01")
+        await rig.until(lambda: rig.where("up") in rig.site.vehicles)
+        rig.order("held", "held", "B1_L2_01", "B1_L1_02")
+        rig.do.hold("held")
+        with mock.patch.object(WayOut, "_moves", return_value=()) as tried:
+            await asyncio.sleep(300)
+        assert not tried.called
+        rig.do.release("held")
         await rig.finish()
 
     run_virtual(main())

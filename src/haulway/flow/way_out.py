@@ -69,6 +69,9 @@ class WayOut:
 
         Empty if it finds none within a budget of so many arrangements.
         """
+        wanted = (pallet for number, pallet in enumerate(self._pallets) if number in goals or pallet.awaited)
+        if all(pallet.task.destination in self._taken for pallet in wanted):
+            return []  # else one held pallet would cost a whole budget in each round
         start, everyone = self._start, set(range(len(self._pallets)))
         guides = sorted(goals, key=lambda number: self._estimate(start, [number]))[:GUIDES]
         came_by: dict[Arrangement, tuple[Arrangement, Move] | None] = {start: None}
