@@ -8,7 +8,6 @@ Each connection has a fresh client and a clean session, so nothing from before a
 import asyncio
 import socket
 import ssl
-import struct
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -21,6 +20,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from haulway.clock import loop_speed
 from haulway.drivers.mqtt.address import BrokerAddress, parse_broker_url
 from haulway.drivers.mqtt.link import Handler, Subscription, Subscriptions
+from haulway.drivers.sockets import RESET_ON_CLOSE
 
 KEEP_ALIVE_S = 15  # as VDA 5050 advises
 FIRST_RETRY_S = 0.1
@@ -250,7 +250,7 @@ class NetworkLink:
         self._loop.remove_writer(self._socket)
         if self.connected:
             # No goodbye: after a plain close the kernel would deliver old orders, however late.
-            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self._socket.setsockopt(*RESET_ON_CLOSE)
         self._socket.close()
         self._client, self._socket, self._backlog_bytes = None, None, 0
         self._inbox.clear()
