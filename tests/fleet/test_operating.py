@@ -128,7 +128,9 @@ async def test_a_task_into_a_closed_area_waits_and_says_why(yard):
     await asyncio.sleep(300)
     assert yard.where() != "T" and not yard.plant.people.delivered
     assert "no way" in yard.dispatcher.explain("T1").sentence
+    await yard.soon(lambda: [kind for kind, _ in yard.alarms()] == ["vehicle_stuck"], 120)
     await yard.call(api.open_lanes, "painting", Body())
+    await yard.soon(lambda: not yard.alarms(), 10)
     await yard.finish()
 
 

@@ -1,7 +1,8 @@
 """What an operator can do about a task, a pallet, a station or a carrier.
 
-Each one either changes nothing and raises `RefusedError`, or changes the facts and has the trips booked
-again. None commands a device. Await `Dispatcher.stored` to know that the change will survive a restart.
+Each one either changes no fact and raises `RefusedError`, or changes the facts and has the trips booked again.
+Either way it may take back a GO, but gives none. Await `Dispatcher.stored` to know that the change will survive
+a restart.
 """
 
 from collections.abc import Callable

@@ -248,6 +248,12 @@ class Mover:
         spots = self._graph.spots_of(int(self._plan[0, AFTER]))
         if other_name := next((serials[o] for spot in spots for o in plans.holders(spot) if o != who), None):
             return f"stands too close to {other_name}"
+        return self.stuck
+
+    @property
+    def stuck(self) -> str:
+        """Why its next pick or drop has no plan."""
+        who = self._who
         if (why := self._planner.stuck.get(who)) and (works := self._planner.wishes[who].works):
             return f"{why} {works[0].nodes[0] if works[0].nodes else 'its goal'}"
         return ""

@@ -103,6 +103,7 @@ const REMEDIES = {
     ],
   ],
   too_many_vehicles: [text("Too many vehicles")],
+  vehicle_stuck: [text("Vehicle finds no way")],
   vehicle_lost: [
     text("Vehicle lost its position"),
     ({ subject }) => [

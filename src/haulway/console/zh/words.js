@@ -83,6 +83,7 @@ export const WORDS = {
   "Nobody knows where a vehicle stands": "车辆位置不明",
   "Switch it on, and let it find its position.": "请给车辆上电，让它自行定位。",
   "Too many vehicles": "车辆过多",
+  "Vehicle finds no way": "车辆无路可走",
   "Vehicle fault": "车辆故障",
   "Vehicle refuses its orders": "车辆拒绝订单",
   "Vehicle not charging": "车辆未能充电",

@@ -49,7 +49,10 @@ NO_CHARGE = Trouble("vehicle_not_charging", 0, "Check the charger and the vehicl
 CROWDS = Trouble(
     "too_many_vehicles", 5, "Take a vehicle off these lanes, or some stations may be out of reach."
 )
-TROUBLES = (SILENT, UNLOCATED, FAULT, LOST, BLOCKED, UNSTOPPED, REFUSES, STALLED, NO_CHARGE, CROWDS)
+STUCK = Trouble(
+    "vehicle_stuck", 300, "Open a closed lane, or drive the vehicles in its way aside. Haulway keeps trying."
+)
+TROUBLES = (SILENT, UNLOCATED, FAULT, LOST, BLOCKED, UNSTOPPED, REFUSES, STALLED, NO_CHARGE, CROWDS, STUCK)
 
 
 class Troubles:
@@ -106,4 +109,6 @@ class Troubles:
             return UNSTOPPED, "does not end its order"
         if vehicle.charging.fails:
             return NO_CHARGE, "stands on its charger, and does not charge"
+        if vehicle.mover.stuck:
+            return STUCK, vehicle.mover.stuck
         return CROWDS if vehicle.mover.unadmitted else None, vehicle.mover.unadmitted

@@ -181,6 +181,7 @@ class Vehicle:
         if (
             why
             or self.mover.unadmitted
+            or self.mover.stuck
             or self.failures
             or self.charging.starts
             or self._troubles.sounding
