@@ -202,11 +202,13 @@ class Jams:
             wanted = Counter(hop.destination for trip in board.trips.values() for hop in self._route(trip))
             standing = (board.timetable.on(board.stations[name].place) for name, _ in wanted.most_common())
             blocked = list(islice(filter(None, standing), 1))
-        called_to = {} if self._moves else {trip.place.name: trip.task for trip in blocked}
-        for station, task in called_to.items():
+        called_to = {} if self._moves else {trip.place.name: trip for trip in blocked}
+        for station, trip in called_to.items():
             cause = f"Pallets stand in each other's way, and there is no room to empty {station}."
             remedy = f"Take the pallets off {station}, and put none on it until others have got there."
-            board.alarms.sound("no_room", station, cause, remedy, task.id, task.pallet)
+            if trip.started:  # its task cannot simply wait for it to come back
+                remedy = "Put the pallet on another station and confirm where it is, or confirm it as lost."
+            board.alarms.sound("no_room", station, cause, remedy, trip.task.id, trip.task.pallet)
         for station in self._called_to:
             if station not in called_to:
                 board.alarms.clear("no_room", station)

@@ -40,6 +40,7 @@ export const SENTENCES = {
   "Read its recent messages, and compare its map with the layout. Haulway keeps trying.": "查看其最近的报文，并核对车载地图与布局是否一致。Haulway 会继续重试。",
   "Open a closed lane, or drive the vehicles in its way aside. Haulway keeps trying.": "请开放已关闭的车道，或将挡路的车辆开走。Haulway 会继续重试。",
   "Take a vehicle off these lanes, or some stations may be out of reach.": "请将一辆车移出这些车道，否则部分站点可能无法到达。",
+  "Put the pallet on another station and confirm where it is, or confirm it as lost.": "请人工将托盘移到其他站点并确认其位置，或确认其已丢失。",
   "Look what holds it up. It goes on by itself.": "查看是什么阻碍了车辆。排除后它会自动继续。",
   "See to it on the spot.": "请到现场处理。",
   "When it is safe, resume them at their server.": "确认安全后，在其调度服务器上恢复。",
