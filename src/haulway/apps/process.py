@@ -5,7 +5,6 @@ import contextlib
 import faulthandler
 import gc
 import logging
-import resource
 import signal
 import sys
 import time
@@ -74,6 +73,8 @@ async def until_signalled(main: Coroutine[Any, Any, None]) -> None:
 
 def _allow_many_files() -> None:
     """At the usual 1,024, one client that forgets to close its connections would shut out a stop."""
+    import resource  # Windows lacks it, and `haulway sim` needs the rest of this module
+
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError):  # macOS names a limit that it does not grant
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
