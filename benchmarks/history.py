@@ -116,7 +116,7 @@ def main():
         print(
             f"{options.tasks} finished tasks; ready after {time.perf_counter() - start_s:.1f} s (target: 5 s)"
         )
-        for when, pause_s in (("at once, while the searches load", 0), ("20 s later", 20)):
+        for when, pause_s in (("at once", 0), ("20 s later", 20)):
             time.sleep(pause_s)
             print(f"{when}:")
             pages = sorted(pages_ms(server, options.tasks))

@@ -64,9 +64,7 @@ def first_orders_ms(installation, server, rows):
             heard_s, topic = orders.get(timeout=30)
         assert heard_s > start_s, "a vehicle of that floor was under way already"
         delays_ms.append((heard_s - start_s) * 1000)
-        time.sleep(
-            0.2 if len(delays_ms) > 1 else 6
-        )  # the first task makes the server load its compiled searches
+        time.sleep(0.2)
     listener.loop_stop()
     return delays_ms
 
