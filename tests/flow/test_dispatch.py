@@ -408,3 +408,17 @@ async def test_a_vehicle_on_its_way_does_not_pick_at_a_station_that_has_lost_its
     assert rig.where("P") == SOURCE
     rig.show(SOURCE)
     await rig.finish()
+
+
+@on_campus
+async def test_an_unread_pallet_does_not_pass_for_one_that_left_while_its_vehicle_was_out_of_reach(rig):
+    rig.order("T", "P", SOURCE, DESTINATION)
+    await rig.until(lambda: given(rig))
+    [vehicle] = [carrier for carrier in rig.carriers.values() if given(rig)[0] in carrier.errands]
+    vehicle.recall = lambda command_id: False
+    for occupied in (False, True):
+        rig.flow.sense(SOURCE, occupied, None)
+        await asyncio.sleep(1)
+    del vehicle.recall
+    await rig.until(lambda: alarms(rig) == [("no_read", SOURCE)], limit_s=60)
+    assert rig.where("P") == SOURCE

@@ -15,7 +15,7 @@ from haulway.flow.progress import Progress
 from haulway.flow.stations import Stations
 from haulway.flow.steps import Act
 from haulway.flow.tasks import Leg, LegStatus, Task, TaskRequest, TaskStatus
-from haulway.flow.timetable import Aim, Trip
+from haulway.flow.timetable import Aim, Place, Trip
 
 
 class Interventions:
@@ -105,15 +105,7 @@ class Interventions:
             raise RefusedError(
                 "INVALID_PLACE", f"take the pallet off {place}, and name the station that it is put on"
             )
-        other = board.timetable.on(target) or board.timetable.coming_to(target)
-        if (
-            other
-            and other is not trip
-            and not (board.timetable.coming_to(target) and self._errands.recall(other))
-        ):
-            raise RefusedError(
-                "PLACE_OCCUPIED", f"{place} is taken by the pallet of task {other.task.id}; settle that first"
-            )
+        self._clear_for(trip, target)
         # People may have taken it off its destination before anyone settled the doubt about its drop.
         arrived = trip and trip.trouble and place == task.destination and not trip.stops
         if station and station.sensing != "none" and station.occupied is False and not arrived:
@@ -145,6 +137,16 @@ class Interventions:
         for seen in dict.fromkeys([*old, *filter(None, [station])]):
             self._stations.review(seen)
         return task
+
+    def _clear_for(self, trip: Trip | None, place: Place) -> None:
+        there, coming = self._board.timetable.on(place), self._board.timetable.coming_to(place)
+        if there and there is not trip:
+            cause = f"is taken by the pallet of task {there.task.id}; settle that first"
+        elif coming and coming is not trip and not self._errands.recall(coming):
+            cause = f"awaits the pallet of task {coming.task.id}, which cannot be turned back; put this one elsewhere"
+        else:
+            return
+        raise RefusedError("PLACE_OCCUPIED", f"{place.name} {cause}")
 
     def _take_from_carrier(self, trip: Trip) -> None:
         """A person's word counts only against a carrier that is not at work on the pallet."""

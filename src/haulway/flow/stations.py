@@ -108,8 +108,15 @@ class Stations:
         if settled and not station.occupied and station.facts.keyed:
             self.key_in(station, None)
         for guest in (board.timetable.coming_to(station.place), board.timetable.on(station.place)):
-            if guest and guest.flight and (blind or (settled and self._contradicts(station, guest))):
-                self._errands.recall(guest)
+            if (
+                guest
+                and (blind or (settled and self._contradicts(station, guest)))
+                and not self._errands.recall(guest)
+            ):
+                self._past(board.now_s() + board.lag_s)  # to ask again
+        # Once a pallet was out of sight, one whose tag is not read must not pass for it.
+        if (trip := board.timetable.on(station.place)) and (blind or (settled and not station.occupied)):
+            trip.verified = False
         if not blind:
             if trip := board.timetable.on(station.place):
                 alarm = self._review_booked(station, trip, settled)

@@ -79,6 +79,7 @@ export const SENTENCES = {
   "the sensor of {0} shows no pallet": "{0} 的传感器显示没有托盘",
   "{0} holds no wrong or unknown pallet": "{0} 上没有错误或未知的托盘",
   "{0} is taken by the pallet of task {1}; settle that first": "{0} 已被任务 {1} 的托盘占用，请先处理该任务",
+  "{0} awaits the pallet of task {1}, which cannot be turned back; put this one elsewhere": "任务 {1} 的托盘正运往 {0} 且无法撤回，请将此托盘放到别处",
   "{0} is at work; stop it or let it finish first": "{0} 正在工作，请先停止或等它完成",
   "{0} is on its way; pause it first": "{0} 正在行驶，请先暂停",
   "the layout has no node {0}": "布局中没有节点 {0}",
