@@ -19,6 +19,9 @@ from tests.apps.rig import DRILL_TASKS
 SEEDS = [*range(2), *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(2, 200))]
 VENDOR_TASKS = DRILL_TASKS.parent.with_name("vendors") / "head-on.csv"
 GAP_S = 25
+SWAP_S = (
+    5  # from taking a pallet off until the next is put down. No sensor would see a swap that took no time.
+)
 
 
 class Meddling(Drill):
@@ -27,18 +30,23 @@ class Meddling(Drill):
         self._gateway = Gateway(site.access, self.audit)
         self._destinations = sorted({task.destination for task in listed})
         self._cancelled = set()
+        self._unnoticed = {}  # by pallet: where it was taken from by hand, until the server is told its place
         self._calls = set()
         # People here replace a cancelled pallet in no time, so a reader that then fails goes unnoticed.
         self.operator._answers["occupied_too_long"] = self.operator._look_at_station
+        self.operator._answers["pallet_missing"] = self._look_for_pallet
         self.on_event[self.on_event.index(self.referee.hear)] = self._hear
 
     def _hear(self, event):
         pallet, people = event.body.get("pallet"), self.plant.people
+        if event.kind == "task.located":
+            self._unnoticed.pop(pallet, None)
         if event.kind == "task.redirected":
             people.redirect(pallet, event.body["to"])
         if event.kind == "task.cancelled" and event.subject in self._cancelled:
-            assert event.body["location"] == self.plant.plant.where.get(pallet)
-            people.redirect(pallet, event.body["location"])
+            place = self.plant.plant.where.get(pallet)
+            assert event.body["location"] in (place, *self._unnoticed.get(pallet, ()))
+            people.redirect(pallet, place)
         else:
             self.referee.hear(event)
 
@@ -75,6 +83,24 @@ class Meddling(Drill):
             while not await self.ask(end, name, Body()):
                 await asyncio.sleep(5)
 
+    def move_by_hand(self, task, will_do):
+        if spare := [name for name in self.site.stations if will_do(name) and name != task.destination]:
+            self.note(f"the meddler moves {task.pallet} by hand")
+            plant, place = self.plant.plant, self.plant.plant.where[task.pallet]
+            self._unnoticed.setdefault(task.pallet, []).append(place)
+            plant.keep_clear(place, True)
+            self.loop.call_later(SWAP_S, plant.keep_clear, place, False)
+            plant.put_by_hand(task.pallet, self.dice.choice(spare))
+
+    async def _look_for_pallet(self, alarm):
+        """Where it is in the way of a transport that cannot be turned back, the refusal says to move it."""
+        try:
+            await self.operator._look_for_pallet(alarm)
+        except RefusedError as refusal:
+            if "put this one elsewhere" in refusal.detail:
+                self.move_by_hand(self.dispatcher.open_tasks[alarm.task], self.plant.plant.open_to_people)
+            raise
+
     async def meddle(self):
         dice, site = self.dice, self.site
         if not (placed := self.dispatcher.placed_tasks()):
@@ -94,7 +120,8 @@ class Meddling(Drill):
             case 3:
                 await self.for_a_while(task.id, tasks.hold_task, tasks.Note(), tasks.release_task)
             case 4:
-                name, how = dice.choice(task.legs).destination, stations.StationOutage(drain=drain)
+                name = dice.choice([task.destination, *(leg.destination for leg in task.legs)])
+                how = stations.StationOutage(drain=drain)
                 await self.for_a_while(name, stations.take_station_out, how, stations.return_station)
             case 5:
                 name, how = dice.choice([*self.control.carriers]), devices.DeviceOutage("for a look", drain)
@@ -102,10 +129,7 @@ class Meddling(Drill):
             case 6:
                 await self.ask(tasks.locate_pallet, task.id, tasks.Locate(place))
             case 7 if place in site.stations and not plant.in_transfer(place):
-                spare = [name for name in site.stations if plant.has_room(name) and name != task.destination]
-                if spare:
-                    self.note(f"the meddler moves {task.pallet} by hand")
-                    plant.put_by_hand(task.pallet, dice.choice(spare))
+                self.move_by_hand(task, plant.has_room)
             case 8:
                 vehicle = dice.choice([*site.vehicles])
                 await self.for_a_while(vehicle, vehicles.pause_vehicle, Body(), vehicles.resume_vehicle)
@@ -130,6 +154,10 @@ class Meddling(Drill):
                     await asyncio.wait_for(asyncio.shield(faults), self.dice.expovariate(1 / GAP_S))
                     break
                 group.create_task(self.meddle())
+        await asyncio.sleep(30)
+        for vehicle in self.control.fleet.views():  # a pause that was held up may arrive after its resume
+            if "is paused" in (vehicle.waiting_for or ""):
+                await self.undo_later(vehicles.resume_vehicle, vehicle.serial)
 
 
 @cache
