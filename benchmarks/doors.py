@@ -28,7 +28,7 @@ from haulway.api.rpc.client import stub
 from haulway.api.v1 import safety_command_pb2, system_command_pb2, system_service_pb2
 from haulway.client import ArmState, CellClient, PowerOn, SetOutput, Step
 from haulway.site.campus import Campus
-from tests.apps.rig import DRILL, DRILL_TASKS, Installation, order, write_tasks
+from tests.apps.rig import Installation, order, write_tasks
 from tests.conftest import free_port, listens
 
 LARGE = 10
@@ -241,7 +241,7 @@ def main():
     help_s = statistics.median(harness.time_command("--help").wall_s for _ in range(5))
     print(f"seed {options.seed}; haulway --help: {help_s:.2f} s (target: {HELP_TARGET_S} s)")
     if {"simulations", "server"} & set(options.parts or PARTS):
-        harness.time_command("sim", DRILL, DRILL_TASKS)  # compiles the searches, which happens only once
+        harness.compile_searches()
     print(
         f"{'':40}{'usual':>24}  {'ten times':>24}\n{'':40}"
         + f"{'ms':>9}{'CPU ms':>9}{'MiB':>6}  " * 2

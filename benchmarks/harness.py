@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,6 +65,12 @@ def time_command(*arguments):
     ended = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
     assert ended.returncode == 0, f"{arguments}: {ended.stdout[-2000:]}{ended.stderr[-2000:]}"
     return Cost(*map(float, ended.stdout.split()[-3:]))
+
+
+def compile_searches():
+    """Only the first run after an install needs it. A server would do so in the background, while it is timed."""
+    drill = files("haulway") / "examples" / "drill"
+    time_command("sim", drill / "site.toml", drill / "tasks.csv")
 
 
 def cpu_s(pid):

@@ -118,6 +118,7 @@ def main():
     parser.add_argument("--postgresql", action="store_true")
     parser.add_argument("--ilesp", type=os.path.abspath, default=shutil.which("ilesp"))
     options = parser.parse_args()
+    harness.compile_searches()
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(harness.scratch())
         database = stack.enter_context(harness.new_database(folder, options.postgresql))
