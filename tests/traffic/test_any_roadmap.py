@@ -80,6 +80,12 @@ def test_random_roadmaps_with_stops_silence_closures_and_restarts(batch):
     run_batch(batch, upsets=6)
 
 
+def test_no_vehicle_is_pushed_so_close_to_a_silent_one_that_neither_can_ever_turn():
+    seed = 36023  # lanes that are driven nose first, with nodes 1.5 m apart
+    site = random_site(seed)
+    run_virtual(carry(site, seed, 2 * len(site.vehicles) + 4, upsets=6))
+
+
 @pytest.mark.parametrize(
     ("batch", "sites"), [(1, 2), *(pytest.param(batch, BATCH, marks=SOAK) for batch in range(8))]
 )

@@ -62,6 +62,10 @@ class Arrangement:
             spots = self._elbows[stance] = frozenset(self.graph.elbow_of(stance)) - self.spots(stance)
         return spots
 
+    def is_wedged(self, stance: int) -> bool:
+        """So close to a stopped vehicle that neither could turn away, also once that one goes on."""
+        return not self.walls.isdisjoint(self.elbow(stance))
+
     def ways(self, stance: int) -> list[Way]:
         if (ways := self._ways.get(stance)) is None:
             lanes, load, own = self.graph.lanes, stance & 1, self.spots(stance)
@@ -121,6 +125,8 @@ class Arrangement:
         def free_place_s(stance: int) -> float:
             spots = self.spots(stance)
             if not spots.isdisjoint(banned) or not self.graph.sound[stance] or self.on(spots, who):
+                return NEVER
+            if self.is_wedged(stance):
                 return NEVER
             crowding = len(self.on(self.elbow(stance), who))
             return OCCUPIED_S * crowding + (0 if spots.isdisjoint(shunned) else SHUNNED_S)

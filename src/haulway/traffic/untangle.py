@@ -124,6 +124,8 @@ class Tangle:
             yard.move(who, arc)
         for _ in range(MAX_LOOSENINGS):
             moved = dict.fromkeys(each for each, _ in yard.moves)
+            if any(yard.is_wedged(yard.at[each]) for each in moved):
+                break
             pairs = ((each, other) for each in moved for other in yard.on(yard.elbow(yard.at[each])))
             if (pair := next(pairs, None)) is None:
                 return True
