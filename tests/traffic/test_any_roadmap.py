@@ -10,6 +10,7 @@ from haulway.sim.clock import run_virtual
 from haulway.site.check import check_site
 from haulway.site.load import load_site
 from haulway.site.opentcs import import_opentcs
+from haulway.site.reach import grounds_of
 from haulway.site.writing import site_texts, write_new
 from tests.traffic.rig import Yard
 from tests.traffic.roadmaps import random_site
@@ -20,6 +21,11 @@ SOAK = pytest.mark.soak
 
 def is_sound(site):
     return all(problem.severity != "error" for problem in check_site(site))
+
+
+def all_can_work(site):
+    """The rig gives work to every vehicle. Flow gives none to one that starts behind a one-way lane."""
+    return all(ground.stations for ground in grounds_of(site, "agv")[0])
 
 
 def sound_sites(batch):
@@ -91,7 +97,7 @@ def test_no_vehicle_is_pushed_so_close_to_a_silent_one_that_neither_can_ever_tur
 )
 def test_every_goal_is_reached_with_the_most_vehicles_that_the_check_admits(batch, sites):
     for seed, site in islice(sound_sites(batch), sites):
-        while is_sound(fuller := random_site(seed, len(site.vehicles) + 1)):
+        while is_sound(fuller := random_site(seed, len(site.vehicles) + 1)) and all_can_work(fuller):
             site = fuller
         run_virtual(carry(site, seed, len(site.vehicles) + 2))
 
