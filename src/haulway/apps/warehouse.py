@@ -67,6 +67,8 @@ class Warehouse:
     def _release(self, shipment: Shipment) -> None:
         if listed := self._listed.get(shipment.pallet):
             task = listed.popleft()
+            if not listed:
+                del self._listed[shipment.pallet]
             # Without a reader, the server takes the pallets for those of its tasks, oldest first.
             in_order = self._site.stations[task.source].sensing == "sensor"
             self._ask(
