@@ -126,7 +126,7 @@ class Meddling(Drill):
             case 5:
                 name, how = dice.choice([*self.control.carriers]), devices.DeviceOutage("for a look", drain)
                 await self.for_a_while(name, devices.take_device_out, how, devices.return_device)
-            case 6:
+            case 6 if not plant.in_transfer(place):
                 await self.ask(tasks.locate_pallet, task.id, tasks.Locate(place))
             case 7 if place in site.stations and not plant.in_transfer(place):
                 self.move_by_hand(task, plant.has_room)
