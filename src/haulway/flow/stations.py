@@ -3,7 +3,7 @@
 Rules:
 - A reading that was expected counts at once. Any other must hold for a while first, since sensors flicker
   and a carrier's report may be a moment behind. Until it counts, nothing is sent to or from the station.
-- No reading is unknown, never empty, and takes back each GO to or from the station that can be.
+- A missing reading is unknown, never empty. Each GO to or from that station is taken back, where it still can be.
 - A pallet that nobody booked is left alone: it closes its station and raises an alarm.
 - A station with a sensor but no reader takes a new pallet for that of its oldest awaited task, unless a person
   has keyed in another. A station with neither shows what people and carriers have reported.
